@@ -1,0 +1,1 @@
+from keras_poe.scale import Scale

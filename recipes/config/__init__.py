@@ -1,0 +1,1 @@
+"""Experiment configs: nested dataclasses, and the order in which overrides apply."""
