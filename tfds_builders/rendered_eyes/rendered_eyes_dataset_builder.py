@@ -1,0 +1,70 @@
+"""The `rendered_eyes` data set."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from tfds_builders import images
+from tfds_builders.base import Examples, OrdinalBuilder, vector
+from tfds_builders.gaze import GAZE_LABELS
+from tfds_builders.rendered_eyes.render import HEIGHT, WIDTH, render
+from tfds_builders.rendered_eyes.scene import draw_shots, draw_subject
+
+
+@dataclasses.dataclass(eq=False)
+class RenderedEyesConfig(tfds.core.BuilderConfig):
+    """`sizes` gives each split's number of subjects, and of pictures of each subject."""
+
+    sizes: dict[str, tuple[int, int]] = dataclasses.field(default_factory=dict)
+    seed: int = 0
+
+
+class RenderedEyes(OrdinalBuilder):
+    """Rendered 36x60 patches of a left eye with known gaze and head pose; needs no download."""
+
+    BUILDER_CONFIGS = [
+        RenderedEyesConfig(
+            name="default",
+            description="8,000 / 1,000 / 2,000 pictures of 160 / 40 / 50 subjects.",
+            sizes={"train": (160, 50), "validation": (40, 25), "test": (50, 40)},
+        ),
+        RenderedEyesConfig(
+            name="tiny",
+            description="128 / 32 / 40 pictures, for tests.",
+            sizes={"train": (16, 8), "validation": (4, 8), "test": (5, 8)},
+        ),
+    ]
+    LABELS = GAZE_LABELS
+    PROTOCOLS = {"fixed": 1}
+    IMAGE_SHAPE = (HEIGHT, WIDTH, 3)
+
+    def _features(self) -> dict[str, Any]:
+        scalars = dict.fromkeys([*self.LABELS, "blur", "closure"], np.float32)
+        return {**scalars, "head_pose": vector(2)}
+
+    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
+        splits, first = {}, 0
+        for split, (subjects, pictures) in self.builder_config.sizes.items():
+            splits[split] = self._generate_examples(range(first, first + subjects), pictures)
+            first += subjects
+        return splits
+
+    def _generate_examples(self, subjects: range, pictures: int) -> Examples:
+        for subject in subjects:
+            rng = np.random.default_rng([self.builder_config.seed, subject])
+            person, shots = draw_subject(rng), draw_shots(rng, pictures)
+            for index, pixels in enumerate(render(person, shots, rng)):
+                name = f"s{subject:03d}_{index:03d}.png"
+                example = {
+                    "image": images.png(pixels),
+                    "name": name,
+                    "subject": f"s{subject:03d}",
+                    "gaze_pitch": shots.gaze[index, 0],
+                    "gaze_yaw": shots.gaze[index, 1],
+                    "head_pose": shots.head_pose[index].astype(np.float32),
+                    "blur": shots.blur[index],
+                    "closure": shots.closure[index],
+                }
+                yield name, example
