@@ -1,0 +1,30 @@
+"""Convolutions and batch norm with PyTorch's conventions, which the pretrained weights assume."""
+
+from keras import layers
+
+from keras_poe.tensors import Tensor
+
+# Keras's 0.99 leaves the moving statistics stale after a short run.
+BATCH_NORM_MOMENTUM = 0.9
+
+
+def batch_norm(x: Tensor, name: str, activation: str | None = None) -> Tensor:
+    x = layers.BatchNormalization(momentum=BATCH_NORM_MOMENTUM, epsilon=1e-5, name=name)(x)
+    return layers.Activation(activation)(x) if activation else x
+
+
+def conv(x: Tensor, name: str, filters: int | None, size: int, stride: int = 1) -> Tensor:
+    """A convolution without bias, padded equally on all sides. Depthwise if `filters` is None."""
+    padding = "same"
+    # "same" pads one side more than the other when a stride does not land on the last pixel.
+    if size > 1 and any((length - 1) % stride for length in x.shape[1:3]):
+        x, padding = layers.ZeroPadding2D(size // 2)(x), "valid"
+    options = {"strides": stride, "padding": padding, "use_bias": False, "name": name}
+    if filters is None:
+        return layers.DepthwiseConv2D(size, **options)(x)
+    return layers.Conv2D(filters, size, **options)(x)
+
+
+def dense_block(x: Tensor, name: str, units: int) -> Tensor:
+    """A dense layer, batch norm and ReLU."""
+    return batch_norm(layers.Dense(units, use_bias=False, name=name)(x), f"{name}_bn", "relu")
