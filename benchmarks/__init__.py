@@ -1,0 +1,1 @@
+"""Side-by-side measurements of keras_poe and its PyTorch alternatives."""
