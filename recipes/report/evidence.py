@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from recipes.report.statistics import check_vectors
+
 
 @dataclass(kw_only=True)
 class TargetEvidence:
@@ -59,10 +61,26 @@ class TargetEvidence:
     blur_std: np.ndarray | None = None
     blur_error: np.ndarray | None = None
 
+    def __post_init__(self) -> None:
+        if (self.lower is None) != (self.upper is None):
+            raise ValueError("`lower` and `upper` must be given together. Received only one.")
+        check_vectors(
+            labels=self.labels,
+            predictions=self.predictions,
+            std=self.std,
+            lower=self.lower,
+            upper=self.upper,
+        )
+
     @property
     def errors(self) -> np.ndarray:
         """The absolute error of each prediction."""
-        return np.abs(np.asarray(self.predictions, "float64") - np.asarray(self.labels, "float64"))
+        return np.abs(np.subtract(self.predictions, self.labels, dtype="float64"))
+
+    @property
+    def finite(self) -> bool:
+        """Whether every prediction and `std` is a number, which a diverged model's are not."""
+        return bool(np.isfinite(self.errors).all() and np.isfinite(self.std).all())
 
 
 @dataclass(kw_only=True)
@@ -108,3 +126,14 @@ class Evidence:
     violated_triplets: float | None = None
     blur_radii: list[float] = field(default_factory=list)
     blur_poe_score: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        labels = {f"{name}.labels": target.labels for name, target in self.targets.items()}
+        check_vectors(names=np.empty(len(self.names)), poe_score=self.poe_score, **labels)
+        if self.embeddings is not None and (
+            self.embedding_indices is None or len(self.embedding_indices) != len(self.embeddings)
+        ):
+            raise ValueError(
+                "`embedding_indices` must have an index for each row of `embeddings`. Received: "
+                f"shapes {np.shape(self.embedding_indices)} and {np.shape(self.embeddings)}"
+            )
