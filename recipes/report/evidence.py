@@ -134,6 +134,6 @@ class Evidence:
             self.embedding_indices is None or len(self.embedding_indices) != len(self.embeddings)
         ):
             raise ValueError(
-                "`embedding_indices` must have an index for each row of `embeddings`. Received: "
-                f"shapes {np.shape(self.embedding_indices)} and {np.shape(self.embeddings)}"
+                f"`embedding_indices` must have an index for each of the {len(self.embeddings)} "
+                f"`embeddings`. Received: embedding_indices={self.embedding_indices}"
             )

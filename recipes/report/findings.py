@@ -52,10 +52,11 @@ def abstention(summary: Summary, unit: str, max_std: float | None) -> str:
         if summary["max_std"] is None
         else f"accepts std ≤ {number(max_std, unit)}"
     )
-    start = f"The rule, chosen on validation data for {goal}, {rule}. Here it keeps "
+    start = f"The abstention rule, chosen on validation data for {goal}, {rule}. Here it keeps "
     if mae is None:
         return start + "no predictions."
-    verdict = ", which is more than tolerable" if tolerable is not None and mae > tolerable else ""
+    exceeded = tolerable is not None and mae > tolerable and number(mae) != number(tolerable)
+    verdict = ", which is more than tolerable" if exceeded else ""
     return (
         f"{start}{percent(summary['accepted_share'])} of predictions, with a mean error of "
         f"{number(mae, unit)}{verdict}."
@@ -79,7 +80,7 @@ def width(summary: Summary, unit: str) -> str:
     actual, constant = summary["interval_width"], summary["constant_width"]
     sentence = (
         f"The mean width is {number(actual, unit)}. One width for every image would need "
-        f"{number(constant, unit)} to hold as many labels"
+        f"{number(constant, unit)} to hold at least as many labels"
     )
     if actual is None or not constant or abs(change := actual / constant - 1) < 0.005:
         return f"{sentence}."
@@ -88,7 +89,7 @@ def width(summary: Summary, unit: str) -> str:
 
 def blur(share: float, measure: str, radius: float, images: int) -> str:
     return (
-        f"A blur of radius {exact(round(radius, 2))} raises {measure} for {percent(share)} of "
+        f"A blur of {exact(round(radius, 2))} px raises {measure} for {percent(share)} of "
         f"{counted(images, 'image')}."
     )
 

@@ -25,6 +25,7 @@ class Example:
 @dataclass
 class Strip:
     title: str
+    unit: str
     examples: list[Example]
     why_empty: str
 
@@ -38,11 +39,12 @@ def strips(evidence: Evidence) -> list[Strip]:
         for row in _choose(target)
     ]
     wanted = sorted({int(index) for *_, indices, _ in rows for index in indices})
-    pixels = evidence.read_images(np.array(wanted)) if wanted else []
+    pixels = evidence.read_images(np.array(wanted)) if wanted else np.empty(0)
     images = {i: image_address(np.asarray(image)) for i, image in zip(wanted, pixels, strict=True)}
     return [
         Strip(
             f"{name}: {title}",
+            target.unit,
             [Example(evidence.names[i], images[i], _facts(target, i)) for i in indices],
             why_empty,
         )

@@ -15,7 +15,7 @@ _FORMATS: dict[str, _Format] = {
     "share": lambda value, _: percent(value),
     "correlation": lambda value, _: correlation(value),
     "number": lambda value, _: number(value),
-    "within": lambda value, t: f"{percent(value)} within {exact(t.cumulative_tolerance, t.unit)}",
+    "within": lambda value, t: f"{percent(value)} (≤\N{NBSP}{exact(t.cumulative_tolerance)})",
 }
 
 # Key, format, title, meaning.
@@ -26,7 +26,7 @@ _ERRORS = (
     ("worst_class_mae", "error", "Worst-level MAE", "The single level with the largest error."),
     ("accuracy", "share", "Accuracy", "Predictions at the right level, or in the right bin."),
     ("off_by_one_accuracy", "share", "Off-by-one accuracy", "At most one level or bin away."),
-    ("cumulative_score", "within", "Cumulative score", "Predictions near enough to the label."),
+    ("cumulative_score", "within", "Cumulative score", "Errors up to the size in brackets."),
     ("quadratic_kappa", "correlation", "Quadratic kappa", "Agreement: 1 is perfect, 0 is chance."),
     (
         "ranked_probability_score",
@@ -39,8 +39,8 @@ _UNCERTAINTY = (
     ("coverage", "share", "Interval coverage", "Labels that lie inside their interval."),
     ("interval_width", "error", "Mean interval width", "Narrower is better, at equal coverage."),
     ("constant_width", "error", "Constant width", "What one width for all images would need."),
-    ("spearman", "correlation", "Std against error", "Spearman: 1 is perfect, 0 is useless."),
-    ("poe_score_spearman", "correlation", "POE score against error", "The same, for that score."),
+    ("spearman", "correlation", "Std against error", "Spearman: 0 or less is useless."),
+    ("poe_score_spearman", "correlation", "POE score against error", "Spearman, as for std."),
     ("surer_half_mae", "error", "MAE of the surer half", "The predictions with the lowest std."),
     ("blur_raises_std", "share", "Blur raises std", "Images less sure under the strongest blur."),
     ("accepted_share", "share", "Accepted", "Predictions that the abstention rule keeps."),

@@ -33,7 +33,9 @@ class Levels:
         self.values = np.asarray(values, "float64")
         gaps = np.diff(self.values)
         if self.values.ndim != 1 or not gaps.size or not (gaps > 0).all():
-            raise ValueError(f"`levels` must be two or more increasing numbers. Received: {values}")
+            raise ValueError(
+                f"`levels` must be 2 or more increasing numbers. Received: {self.values}"
+            )
         if names is not None and len(names) != len(self.values):
             raise ValueError(
                 f"`level_names` must name all {len(self.values)} levels. Received: {len(names)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -70,16 +71,16 @@ def _training(evidence: Evidence) -> Content:
     yield Panel(
         "Training loss",
         plots.loss_curves(history, best_epoch=best),
-        "The total should fall and level off. Compare each term with its own past: their sizes "
-        "are not comparable.",
+        "The total should fall and level off. Terms have different weights in it, so read the "
+        "trend of each, not its size.",
     )
     for name, target in evidence.targets.items():
-        if any(f"val_{name}_mae" in row for row in history):
+        if any(math.isfinite(row.get(f"val_{name}_mae", math.nan)) for row in history):
             yield Panel(
                 f"{name}: validation error",
                 plots.validation_curve(history, name, unit=target.unit, best_epoch=best),
-                "Still falling at the end, it asks for more epochs. Rising while the loss falls, "
-                "it shows overfitting.",
+                "If it is still falling at the end, train for longer. If it rises while the loss "
+                "falls, the model is overfitting.",
                 "" if best is None else f"The weights of epoch {best} were kept.",
             )
 
@@ -138,8 +139,9 @@ def _uncertainty(evidence: Evidence, targets: Targets) -> Content:
 def _intervals(targets: Targets) -> Content:
     if any(target.lower is not None for _, target, _ in targets):
         yield (
-            "The promise is an average over images like those used for calibration. It does not "
-            "hold for each label alone, nor for new cameras or kinds of subject."
+            "Intervals promise to hold a share of the labels: their coverage. That is an average "
+            "over images like those used for calibration, and need not hold for one label alone, "
+            "a new camera or a new kind of subject."
         )
     for name, target, summary in targets:
         if target.lower is None or target.upper is None:
@@ -154,7 +156,8 @@ def _intervals(targets: Targets) -> Content:
                 f"{name}: promised against actual coverage",
                 plots.interval_coverage(*zip(*points, strict=True), examples=examples),
                 "On or above the dashed line, the promise is kept. The grey band is how far "
-                "chance alone moves the result on this many examples, 95 times in 100.",
+                "chance alone moves the result on this many examples, 95 times in 100. "
+                "Intervals of whole levels often hold more than promised.",
                 findings.coverage(summary, examples),
             )
         yield Panel(
@@ -194,9 +197,9 @@ def _blur(evidence: Evidence, targets: Targets) -> Content:
 def _embeddings(evidence: Evidence, targets: Targets) -> Content:
     if evidence.violated_triplets is not None and evidence.violated_triplets >= 0:
         yield (
-            f"Violated triplets: {percent(evidence.violated_triplets)}. In these, the example "
-            "nearer to an anchor in label is not the nearer in embedding. 0% is perfect order, "
-            "and random embeddings give about 50%."
+            f"Violated triplets: {percent(evidence.violated_triplets)}. Take an image and two "
+            "others: the one with the nearer label should have the nearer embedding, and this is "
+            "how often it does not. Perfect order gives 0%, and random embeddings about 50%."
         )
     if evidence.embeddings is None or evidence.embedding_indices is None:
         return

@@ -6,7 +6,6 @@ import io
 import math
 from collections.abc import Sequence
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -35,7 +34,7 @@ class Plot(Figure):
 
 
 def new_plot(xlabel: str, ylabel: str) -> tuple[Plot, Axes]:
-    figure = Plot(figsize=(WIDTH, HEIGHT), layout="none")
+    figure = Plot(figsize=(WIDTH, HEIGHT), constrained_layout=False)
     axes = figure.add_subplot()
     margins(axes, left=0.72, right=0.2, bottom=0.52, top=0.12)
     axes.set_xlabel(xlabel, color=INK)
@@ -74,7 +73,8 @@ def whole_ticks(axis: Axis) -> None:
 def start_at_zero(axes: Axes) -> None:
     axes.update_datalim([(0, 0)], updatex=False)
     axes.autoscale(axis="y")
-    axes.set_ylim(bottom=0)
+    # Errors that are all zero would otherwise leave an axis as tall as a rounding error.
+    axes.set_ylim(0, None if axes.dataLim.y1 > 1e-12 else 1)
 
 
 def finish(axes: Axes) -> None:
@@ -130,11 +130,13 @@ def value_label(name: str, unit: str, level_names: Sequence[str] | None, prefix:
     return with_unit(label, unit) if level_names is None else label
 
 
-def name_ticks(axis: Axis, level_names: Sequence[str] | None, limit: int = 8) -> None:
+def name_ticks(
+    axis: Axis, level_names: Sequence[str] | None, limit: int = 8, characters: int = 18
+) -> None:
     """Labels an axis of ranks with at most `limit` of their names."""
     if level_names is not None:
-        ranks = np.arange(0, len(level_names), math.ceil(len(level_names) / limit))
-        axis.set_ticks(ranks, [literal(level_names[rank]) for rank in ranks])
+        ranks = range(0, len(level_names), math.ceil(len(level_names) / limit))
+        axis.set_ticks(ranks, [literal(level_names[rank], characters) for rank in ranks])
 
 
 def slant_x_ticks(axes: Axes) -> None:

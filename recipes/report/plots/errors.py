@@ -107,7 +107,7 @@ def error_by_label(
     axes.axvline(errors.mean(), color=canvas.INK, linewidth=1, linestyle="--", label="all examples")
     axes.grid(False, axis="y")
     axes.set(xlim=(0, None if errors.any() else 1), ylim=(len(rows) - 0.4, -0.6))
-    canvas.name_ticks(axes.yaxis, table["label"], limit=len(rows))
+    canvas.name_ticks(axes.yaxis, table["label"], limit=len(rows), characters=24)
     sizes = [f"n = {count:,}" for count in table["examples"]]
     for row, size in enumerate(sizes):
         axes.text(

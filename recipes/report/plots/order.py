@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
+from threadpoolctl import threadpool_limits
 
 from recipes.report.plots import canvas
 from recipes.report.statistics import varies, vectors
@@ -33,15 +34,17 @@ def project_embeddings(embeddings: ArrayLike) -> np.ndarray:
     rows = rows - rows.mean(axis=0)
     rows /= np.abs(rows).max()
     components = PCA(min(30, *rows.shape), svd_solver="randomized", random_state=0)
-    reduced = components.fit_transform(rows)
-    start = np.pad(reduced, [(0, 0), (0, 1)])[:, :2]
-    return TSNE(
-        perplexity=min(30, (len(rows) - 1) / 3),
-        init=1e-4 * start / start[:, 0].std(),
-        max_iter=350,
-        angle=0.8,
-        random_state=0,
-    ).fit_transform(reduced)
+    # On so few points, more threads mostly wait for each other, and longest on a busy machine.
+    with threadpool_limits(1):
+        reduced = components.fit_transform(rows)
+        start = np.pad(reduced, [(0, 0), (0, 1)])[:, :2]
+        return TSNE(
+            perplexity=min(30, (len(rows) - 1) / 3),
+            init=1e-4 * start / start[:, 0].std(),
+            max_iter=400,
+            angle=0.8,
+            random_state=0,
+        ).fit_transform(reduced)
 
 
 def embedding_map(

@@ -19,7 +19,7 @@ def loss_curves(history: History, *, best_epoch: int | None = None) -> Figure:
     """The training `loss` and each `*_loss` term, on a log scale if their sizes differ widely."""
     keys = dict.fromkeys(key for row in history for key in row)
     terms = [key for key in keys if key.endswith("_loss") and not key.startswith("val_")]
-    figure, axes = canvas.new_plot("Epoch", "Training loss (no unit)")
+    figure, axes = canvas.new_plot("Epoch", "Loss (no unit)")
     if "loss" in keys:
         _curve(axes, history, "loss", color=canvas.INK, linewidth=2.4, label="total")
     for index, term in enumerate(terms):
@@ -35,7 +35,7 @@ def loss_curves(history: History, *, best_epoch: int | None = None) -> Figure:
         # Linear near zero, because penalties reach it and likelihoods can pass it.
         smallest = 10.0 ** math.floor(math.log10(max(sizes.min(), 1e-5 * sizes.max())))
         axes.set_yscale("symlog", linthresh=smallest)
-        axes.set_ylabel("Training loss (no unit, log scale)")
+        axes.set_ylabel("Loss (no unit, log scale)")
         axes.autoscale_view()
         canvas.plain_ticks(axes.yaxis)
     _finish(axes, best_epoch)

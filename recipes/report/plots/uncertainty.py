@@ -66,7 +66,7 @@ def risk_coverage(
         axes.axhline(tolerable_error, color=canvas.RED, linewidth=1, label="tolerable error")
     if max_std is not None and (accepted := statistics.at_most(std, max_std)).any():
         point = accepted.mean(), errors[accepted].mean()
-        axes.plot(*point, "o", color=canvas.RED, markersize=8, label="the rule", clip_on=False)
+        axes.plot(*point, "o", color=canvas.RED, markersize=8, label="chosen limit", clip_on=False)
     axes.set_xlim(0, 1.02)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     canvas.start_at_zero(axes)
@@ -90,7 +90,9 @@ def interval_coverage(
     if examples:
         grid = np.linspace(start, 1, 60)
         low, high = np.divide(stats.binom.interval(0.95, examples, grid), examples)
-        axes.fill_between(grid, low, high, color=canvas.GREY, alpha=0.2, lw=0, label="chance")
+        axes.fill_between(
+            grid, low, high, color=canvas.GREY, alpha=0.2, lw=0, label="within chance"
+        )
     axes.set(xlim=(start, 1.01), ylim=(start, 1.01))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -152,10 +154,10 @@ def uncertainty_under_blur(
     figure, axes = canvas.new_plot("Blur radius (pixels)", canvas.with_unit(label, unit))
     low, median, high = np.quantile(values, [0.1, 0.5, 0.9], axis=1)
     axes.plot(x, median, "o-", color=canvas.BLUE, label=f"median {name}")
-    axes.fill_between(x, low, high, color=canvas.BLUE, alpha=0.15, lw=0, label="80% of images")
+    axes.fill_between(x, low, high, color=canvas.BLUE, alpha=0.15, lw=0, label="middle 80%")
     if errors is not None:
         mae = np.asarray(errors).mean(axis=1)
         axes.plot(x, mae, "s--", color=canvas.RED, markersize=5, label="mean error")
-    canvas.start_at_zero(axes)
+        canvas.start_at_zero(axes)
     canvas.finish(axes)
     return figure
