@@ -12,12 +12,10 @@ import pandas as pd
 import tensorflow_datasets as tfds
 from absl import logging
 
+from tfds_builders.errors import MissingData
+
 Example = dict[str, Any]
 Examples = Iterator[tuple[str | int, Example]]
-
-
-class MissingData(Exception):
-    """Raw data is absent or unusable. The message says what to get and where to put it."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,11 +56,13 @@ class OrdinalBuilder(tfds.core.GeneratorBasedBuilder):
     Attributes:
         LABELS: The label features, by name.
         PROTOCOLS: Each protocol's number of folds or repeats. The first is the default.
+        FULL_SIZE: The number of examples in a complete copy, where that is known.
     """
 
     VERSION = tfds.core.Version("1.0.0")
     LABELS: ClassVar[dict[str, Label]]
     PROTOCOLS: ClassVar[dict[str, int]]
+    FULL_SIZE: ClassVar[int | None] = None
     HOMEPAGE: ClassVar[str | None] = None
     CITATION: ClassVar[str | None] = None
     IMAGE_SHAPE: ClassVar[tuple[int | None, int | None, int]] = (None, None, 3)
@@ -91,6 +91,21 @@ class OrdinalBuilder(tfds.core.GeneratorBasedBuilder):
             )
         return np.asarray(self._assign(table.reset_index(drop=True), protocol, fold), dtype=str)
 
+    def read_table(self) -> pd.DataFrame:
+        """Reads the table that `assign` takes from the prepared data set, decoding no image."""
+        features = self.info.features
+        scalars = [name for name, feature in features.items() if feature.shape == ()]
+        decoders = tfds.decode.PartialDecoding({name: features[name] for name in scalars})
+        tables = []
+        for split in self.info.splits:
+            batches = self.as_dataset(split=split, decoders=decoders, batch_size=4096)
+            tables += [pd.DataFrame(batch).assign(split=split) for batch in tfds.as_numpy(batches)]
+        table = pd.concat(tables, ignore_index=True)
+        for name in scalars:
+            if isinstance(features[name], tfds.features.Text):
+                table[name] = table[name].map(bytes.decode)
+        return table
+
     def note(self, message: str) -> None:
         """Records a choice made during the build."""
         self._notes.append(message)
@@ -108,6 +123,26 @@ class OrdinalBuilder(tfds.core.GeneratorBasedBuilder):
     @abc.abstractmethod
     def _features(self) -> dict[str, Any]:
         """The features beside `image`, `name` and `subject`."""
+
+    @abc.abstractmethod
+    def _splits(self) -> dict[str, Examples]:
+        """Each TFDS split's keys and examples. TFDS consumes them in order."""
+
+    def _missing(self, problem: str) -> MissingData:
+        """The error for a problem with the raw data."""
+        return MissingData(f"{self.name}: {problem}.")
+
+    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
+        self._downloads = dl_manager
+        return {split: self._not_empty(split, found) for split, found in self._splits().items()}
+
+    def _not_empty(self, split: str, examples: Examples) -> Examples:
+        first = next(examples, None)
+        if first is None:
+            skipped = ", ".join(f"{count} {reason}" for reason, count in self._skipped.items())
+            raise self._missing(f"split {split} has no usable image (skipped: {skipped or 'none'})")
+        yield first
+        yield from examples
 
     def _info(self) -> tfds.core.DatasetInfo:
         labels = "".join(
@@ -154,6 +189,9 @@ class OrdinalBuilder(tfds.core.GeneratorBasedBuilder):
         self._notes: list[str] = []
         self._skipped: collections.Counter[str] = collections.Counter()
         super()._download_and_prepare(dl_manager, download_config)
+        size = self.info.splits.total_num_examples
+        if self.FULL_SIZE not in (None, size):
+            self.note(f"Built {size:,} examples, where a complete copy gives {self.FULL_SIZE:,}.")
         self.info.metadata.update(notes=self._notes, skipped=dict(self._skipped))
         for reason, count in self._skipped.most_common():
             logging.warning("%s: skipped %d: %s", self.name, count, reason)

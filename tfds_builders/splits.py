@@ -25,3 +25,8 @@ def cut(positions: np.ndarray, test: float, validation: float = 0.0) -> np.ndarr
     return np.select(
         [positions < test, positions < test + validation], ["test", "validation"], "train"
     )
+
+
+def hold_out(table: pd.DataFrame, split: str) -> np.ndarray:
+    """Tests on one TFDS split and trains on the others."""
+    return np.where(table["split"] == split, "test", "train")

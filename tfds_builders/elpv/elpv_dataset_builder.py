@@ -8,7 +8,8 @@ import pandas as pd
 import tensorflow_datasets as tfds
 
 from tfds_builders import splits
-from tfds_builders.base import Examples, Label, MissingData, OrdinalBuilder
+from tfds_builders.base import Examples, Label, OrdinalBuilder
+from tfds_builders.errors import MissingData
 
 GRADES = ["functional", "possibly_defective", "probably_defective", "defective"]
 
@@ -29,7 +30,7 @@ class Elpv(OrdinalBuilder):
     def _features(self) -> dict[str, Any]:
         return {"grade": tfds.features.ClassLabel(names=GRADES), "cell_type": tfds.features.Text()}
 
-    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
+    def _splits(self) -> dict[str, Examples]:
         try:
             folder = Path(str(importlib.resources.files("elpv_dataset"))) / "data"
         except ModuleNotFoundError as error:

@@ -44,7 +44,7 @@ class RenderedEyes(OrdinalBuilder):
         scalars = dict.fromkeys([*self.LABELS, "blur", "closure"], np.float32)
         return {**scalars, "head_pose": vector(2)}
 
-    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
+    def _splits(self) -> dict[str, Examples]:
         splits, first = {}, 0
         for split, (subjects, pictures) in self.builder_config.sizes.items():
             splits[split] = self._generate_examples(range(first, first + subjects), pictures)
