@@ -2,6 +2,8 @@
 
 from keras import layers
 
+from keras_poe.architectures.fused_batch_normalization import FusedBatchNormalization
+from keras_poe.architectures.small_maps import SmallMapConv2D, SmallMapDepthwiseConv2D
 from keras_poe.tensors import Tensor
 
 # Keras's 0.99 leaves the moving statistics stale after a short run.
@@ -9,7 +11,7 @@ BATCH_NORM_MOMENTUM = 0.9
 
 
 def batch_norm(x: Tensor, name: str, activation: str | None = None) -> Tensor:
-    x = layers.BatchNormalization(momentum=BATCH_NORM_MOMENTUM, epsilon=1e-5, name=name)(x)
+    x = FusedBatchNormalization(momentum=BATCH_NORM_MOMENTUM, epsilon=1e-5, name=name)(x)
     return layers.Activation(activation)(x) if activation else x
 
 
@@ -21,8 +23,8 @@ def conv(x: Tensor, name: str, filters: int | None, size: int, stride: int = 1) 
         x, padding = layers.ZeroPadding2D(size // 2)(x), "valid"
     options = {"strides": stride, "padding": padding, "use_bias": False, "name": name}
     if filters is None:
-        return layers.DepthwiseConv2D(size, **options)(x)
-    return layers.Conv2D(filters, size, **options)(x)
+        return SmallMapDepthwiseConv2D(size, **options)(x)
+    return SmallMapConv2D(filters, size, **options)(x)
 
 
 def dense_block(x: Tensor, name: str, units: int) -> Tensor:

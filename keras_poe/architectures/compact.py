@@ -1,13 +1,14 @@
 """Small networks that are trained from scratch."""
 
-import math
 from collections.abc import Sequence
 
 import keras
 from keras import layers
 
 from keras_poe.architectures.blocks import batch_norm, dense_block
+from keras_poe.architectures.grid_pooling import GridPooling
 from keras_poe.architectures.inputs import Shapes, assemble, join, normalize
+from keras_poe.architectures.small_maps import SmallMapConv2D
 from keras_poe.tensors import Tensor
 
 GRID = 4
@@ -40,8 +41,7 @@ def tiny(shapes: Shapes) -> keras.Model:
 
     def network(image: Tensor) -> Tensor:
         x = _convolutions(normalize(image), "conv", [(16, 2), (32, 2), (32, 2)])
-        cell = [math.ceil(length / GRID) for length in x.shape[1:3]]
-        x = layers.AveragePooling2D(cell, padding="same")(x)
+        x = GridPooling(GRID)(x)
         return dense_block(layers.Flatten()(x), "feature", FEATURES)
 
     return assemble("tiny", network, shapes)
@@ -51,6 +51,6 @@ def _convolutions(x: Tensor, prefix: str, plan: Sequence[tuple[int, int]]) -> Te
     """A 3x3 convolution, batch norm and ReLU for each `(filters, stride)`."""
     for index, (filters, stride) in enumerate(plan, start=1):
         name = f"{prefix}{index}"
-        x = layers.Conv2D(filters, 3, stride, padding="same", use_bias=False, name=name)(x)
+        x = SmallMapConv2D(filters, 3, stride, padding="same", use_bias=False, name=name)(x)
         x = batch_norm(x, f"{name}_bn", "relu")
     return x

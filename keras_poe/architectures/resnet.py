@@ -6,6 +6,7 @@ import keras
 from keras import layers
 
 from keras_poe.architectures.blocks import batch_norm, conv
+from keras_poe.architectures.empty_batches import GuardedMaxPooling2D
 from keras_poe.architectures.inputs import Shapes, assemble, normalize
 from keras_poe.tensors import Tensor
 
@@ -36,7 +37,7 @@ def _bottleneck(x: Tensor, name: str, width: int, stride: int) -> Tensor:
 def _resnet(image: Tensor, branch: Branch, depths: Sequence[int]) -> Tensor:
     x = batch_norm(conv(normalize(image), "conv1", 64, 7, 2), "bn1")
     # ReLU commutes with the maximum, zero padding included, and costs a quarter after it.
-    x = layers.MaxPooling2D(3, strides=2)(layers.ZeroPadding2D(1)(x))
+    x = GuardedMaxPooling2D(3, strides=2)(layers.ZeroPadding2D(1)(x))
     x = layers.Activation("relu")(x)
     for stage, depth in enumerate(depths):
         for block in range(depth):

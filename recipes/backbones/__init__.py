@@ -18,6 +18,8 @@ _EFFICIENTNET = "timm/efficientnet_b0.ra_in1k"
 CHECKPOINTS = {
     "resnet18": "timm/resnet18.a1_in1k",
     "resnet50": "timm/resnet50.a1_in1k",
+    "mobilenet_v3": "timm/mobilenetv3_small_100.lamb_in1k",
+    "efficientnet_b0": _EFFICIENTNET,
     "eye_net": None,
     "tiny": None,
 }
