@@ -10,9 +10,9 @@ class DataConfig:
     path: str = ""
     builder: str = ""  # `name` or `name/config`.
     builder_options: dict[str, Any] = field(default_factory=dict)
-    test_builder: str = ""  # Another builder, whose examples replace the test split.
+    test_builder: str = ""  # Another builder, whose test split replaces the first one's.
     test_builder_options: dict[str, Any] = field(default_factory=dict)
-    test_protocol: str = ""  # If set, only the test examples of this protocol of `test_builder`.
+    test_protocol: str = ""  # Of `test_builder`; empty for `protocol` if it has it, or its first.
     tfds_dir: str = ""  # Where TFDS keeps built data sets; empty for its default.
     manual_dir: str = ""  # Where downloaded archives are; empty for TFDS's default.
 

@@ -23,20 +23,19 @@ def read_builders(config: DataConfig, targets: list[str]) -> Listing:
     """Lists `config.builder`, then `config.test_builder`, building them if need be."""
     main = _Built(config.builder, config.builder_options, config, targets)
     protocol = config.protocol or next(iter(main.builder.PROTOCOLS))
-    splits = [main.assign(protocol, fold) for fold in range(main.count_folds(protocol))]
+    splits = main.assign(protocol)
     split_by = f"the protocol `{protocol}` of {main.name}"
     parts = [main]
     if config.test_builder:
         other = _Built(config.test_builder, config.test_builder_options, config, main.targets)
         if (other.shapes, other.grades) != (main.shapes, main.grades):
             raise UserError(f"{other.name} and {main.name} differ in their inputs or their grades.")
-        test = np.full(len(other.table), "test", dtype=object)
-        if config.test_protocol:
-            other.count_folds(config.test_protocol)
-            test[other.assign(config.test_protocol, 0) != "test"] = ""
+        theirs = list(other.builder.PROTOCOLS)
+        test_protocol = config.test_protocol or (protocol if protocol in theirs else theirs[0])
+        test = np.where(other.assign(test_protocol)[0] == "test", "test", "")
         splits = [np.concatenate([np.where(own == "test", "", own), test]) for own in splits]
         other.table["subject"] = [s and f"{other.name}/{s}" for s in other.table["subject"]]
-        split_by += f", with the test set from {other.name}"
+        split_by += f", with the test set of `{test_protocol}` in {other.name}"
         parts.append(other)
 
     def inputs(indices: np.ndarray) -> Iterator[Inputs]:
@@ -91,7 +90,7 @@ class _Built:
             if isinstance(features[target], tfds.features.ClassLabel)
         }
         inputs = ["image", *config.inputs]
-        self._images = [key for key in inputs if isinstance(features[key], tfds.features.Image)]
+        self._images = [key for key in features if isinstance(features[key], tfds.features.Image)]
         self.shapes: Shapes = {
             key: (*stored_size(config), 3)
             if key in self._images
@@ -120,13 +119,12 @@ class _Built:
             ignore_index=True,
         )
 
-    def count_folds(self, protocol: str) -> int:
+    def assign(self, protocol: str) -> list[np.ndarray]:
+        """Each example's split, for each fold of a protocol."""
         self._check("protocol", [protocol], list(self.builder.PROTOCOLS))
-        return self.builder.PROTOCOLS[protocol]
-
-    def assign(self, protocol: str, fold: int) -> np.ndarray:
+        folds = range(self.builder.PROTOCOLS[protocol])
         try:
-            return self.builder.assign(self.table, protocol, fold).astype(object)
+            return [self.builder.assign(self.table, protocol, fold) for fold in folds]
         except tfds_builders.MissingData as error:
             raise UserError(str(error)) from error
 
@@ -156,15 +154,15 @@ class _Built:
         return Picture(batch["name"][index].decode() or key, batch[key][index], box)
 
     def _read(self, split: str, keys: list[str]) -> tf.data.Dataset:
-        encoded = {key: tfds.decode.SkipDecoding() for key in self._images if key in keys}
-        return self.builder.as_dataset(
+        dataset = self.builder.as_dataset(
             split,
-            decoders=tfds.decode.PartialDecoding(set(keys), encoded or None),
+            decoders={key: tfds.decode.SkipDecoding() for key in self._images},
             # One file at a time and no cache: the order is fixed, and memory stays flat.
             read_config=tfds.ReadConfig(
                 try_autocache=False, skip_prefetch=True, interleave_cycle_length=1
             ),
         )
+        return dataset.map(lambda example: {key: example[key] for key in keys})
 
     def _check(self, setting: str, given: list[str], valid: list[str]) -> None:
         for name in given:

@@ -17,7 +17,7 @@ IMAGE_SUFFIXES = (
 
 def plain(text: str) -> str:
     """Text without the differences that people do not mean: case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def is_image(path: Path) -> bool:

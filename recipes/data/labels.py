@@ -46,6 +46,11 @@ def read_labels(config: DataConfig, known: Grades | None = None, testing: bool =
     splits, problems = _read_splits(table.cells("split") if marked else [""] * len(names), testing)
     problems += [(i, cause) for i, causes in columns.problems.items() for cause in causes]
 
+    if any(subjects) and "test" not in splits:
+        # Merged cells are saved like this, and the rest of a subject could then end up in test.
+        cause = "`subject` is empty, and the split is made by subject. Fill it in"
+        problems += [(i, cause) for i, subject in enumerate(subjects) if not subject]
+
     labels, grades, empty = {}, {}, np.zeros(len(names), bool)
     for target in targets:
         cells = table.cells(target)
@@ -94,7 +99,7 @@ def _folder_table(folder: Path, targets: list[str]) -> tuple[Table, list[str]]:
     if len(targets) > 1:
         raise UserError(f"{folder}: a folder of grades has one target. For more, use a CSV file.")
     paths = [path.relative_to(folder) for path in find_images(folder)]
-    tops = {path.parts[0] for path in paths if len(path.parts) > 1}
+    tops = {path.parts[0] for path in paths if len(path.parts) > 2}
     depth = 1 if any(plain(top) in SPLIT_NAMES for top in tops) else 0
     rows = [
         [path.as_posix(), path.parts[depth].strip(), path.parts[0] if depth else ""]

@@ -1,0 +1,34 @@
+"""Small data sets on disk."""
+
+import numpy as np
+from PIL import Image
+
+from recipes.config.data import DataConfig
+
+
+def pixels(seed, size=(8, 8)):
+    return np.random.default_rng(seed).integers(0, 256, (*size, 3), dtype="uint8")
+
+
+def save(path, seed, size=(8, 8)):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels(seed, size)).save(path)
+
+
+def label_file(folder, seeds=None, **columns):
+    """Writes `0.png`, `1.png`, ... and a label file for them, and returns its path."""
+    count = len(next(iter(columns.values())))
+    for index, seed in enumerate(range(count) if seeds is None else seeds):
+        save(folder / f"{index}.png", seed)
+    columns = {"image": [f"{index}.png" for index in range(count)], **columns}
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    (folder / "labels.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    return folder / "labels.csv"
+
+
+def config(path, **settings):
+    return DataConfig(path=str(path), **{"image_size": 8, **settings})
+
+
+def parts(prepared):
+    return prepared.train, prepared.validation, prepared.test

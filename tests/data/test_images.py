@@ -1,0 +1,131 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from recipes.data import as_size, center_crop
+from recipes.data.images import BadImage, decode, map_ahead
+from recipes.errors import UserError
+from tests.data.samples import pixels
+
+GREY = np.add.outer(np.arange(16) * 10, np.arange(24) * 4).astype("uint8")
+COLOUR = np.stack([GREY, 255 - GREY, GREY // 2], axis=-1)
+
+
+def encode(image, kind="PNG", **options):
+    file = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, kind, **options)
+    return file.getvalue()
+
+
+def assert_close(actual, expected, tolerance=0):
+    assert actual.dtype == np.uint8
+    np.testing.assert_allclose(actual.astype(int), expected, atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "tolerance"),
+    [
+        *[(kind, "RGB", 0) for kind in ["PNG", "WEBP", "BMP", "TIFF"]],
+        ("JPEG", "RGB", 4),
+        ("JPEG", "CMYK", 4),
+        ("TIFF", "CMYK", 0),
+        ("PNG", "RGBA", 0),
+        ("PNG", "P", 0),
+    ],
+)
+def test_colour_forms(kind, mode, tolerance):
+    image = Image.fromarray(COLOUR).convert(mode, palette=Image.Palette.ADAPTIVE)
+    options = {"JPEG": {"quality": 100, "subsampling": 0}, "WEBP": {"lossless": True}}
+    assert_close(decode(encode(image, kind, **options.get(kind, {})), (16, 24)), COLOUR, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("kind", "array"),
+    [
+        ("PNG", GREY),
+        ("PNG", np.stack([GREY, np.full_like(GREY, 255)], axis=-1)),
+        ("PNG", GREY.astype("uint16") * 257),
+        ("TIFF", GREY.astype("uint16") * 257),
+        ("TIFF", (GREY.astype("uint16") * 257).astype(">u2")),
+        ("TIFF", GREY.astype("float32") / 255),
+    ],
+)
+def test_grey_forms_are_scaled_and_not_clipped(kind, array):
+    assert_close(decode(encode(array, kind), (16, 24)), np.stack([GREY] * 3, axis=-1))
+
+
+def test_transparency_shows_white():
+    clear = Image.new("RGBA", (2, 2), (9, 9, 9, 0))
+    assert_close(decode(encode(clear), (2, 2)), 255)
+    assert_close(decode(encode(Image.new("P", (2, 2)), transparency=0), (2, 2)), 255)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, -1)])
+def test_exif_rotation(kind, orientation, turns):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = encode(np.rot90(COLOUR, turns), kind, exif=exif)
+    assert np.abs(decode(content, (16, 24)).astype(int) - COLOUR).mean() < 4
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+@pytest.mark.parametrize("shape", [(400, 600), (90, 30)])
+def test_any_size_is_resized_with_antialiasing(kind, shape):
+    checks = (np.indices(shape).sum(axis=0) % 2 * 255).astype("uint8")
+    assert_close(decode(encode(checks, kind), (4, 6)), np.full((4, 6, 3), 128), 3)
+
+
+def test_a_box_that_leaves_the_image_is_padded_with_black():
+    expected = np.pad(pixels(0), [(2, 0), (0, 3), (0, 0)])[:6, 5:]
+    assert_close(decode(encode(pixels(0)), (6, 6), box=(5, -2, 11, 4)), expected)
+
+
+def claiming_size(side):
+    content = encode(GREY)
+    header = b"IHDR" + struct.pack(">II", side, side) + content[24:29]
+    return content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:]
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize(
+    ("content", "box", "message"),
+    [
+        (b"", None, "is not a JPEG"),
+        (encode(pixels(0, (64, 64)), "JPEG")[:1500], None, "truncated"),
+        (claiming_size(13_000), None, "more than 150,000,000 pixels"),
+        (claiming_size(100_000), None, "more than 150,000,000 pixels"),
+        (encode(GREY.astype("float32"), "TIFF"), None, "outside 0 to 1"),
+        (encode(GREY), (3, 3, 3, 9), "box"),
+        (encode(GREY), (0, 0, np.nan, 9), "box"),
+    ],
+    ids=["empty", "cut short", "large", "huge", "floats", "empty box", "nan box"],
+)
+def test_bad_images(content, box, message):
+    with pytest.raises(BadImage, match=message):
+        decode(content, (8, 8), box)
+
+
+def test_sizes():
+    assert as_size(64) == as_size("64") == (64, 64)
+    assert as_size([64, 128]) == as_size((64, 128)) == as_size("64x128") == (64, 128)
+    for wrong in [0, -1, 1.5, True, None, "big", "64x", [1, 2, 3], 100_000]:
+        with pytest.raises(UserError, match="image_size"):
+            as_size(wrong)
+
+
+def test_center_crop():
+    np.testing.assert_array_equal(center_crop(COLOUR[None], (4, 9)), COLOUR[None, 6:10, 7:16])
+    with pytest.raises(ValueError, match="Cannot crop"):
+        center_crop(COLOUR, 17)
+
+
+def test_work_in_flight_is_bounded_and_in_order():
+    items = iter(range(1000))
+    results = map_ahead(lambda x: -x, items, ahead=5)
+    assert [next(results) for _ in range(3)] == [0, -1, -2]
+    assert next(items) == 8
