@@ -12,7 +12,7 @@ import pandas as pd
 import tensorflow_datasets as tfds
 from absl import logging
 
-from tfds_builders.errors import MissingData
+from tfds_builders.errors import MissingData, Unusable
 
 Example = dict[str, Any]
 Examples = Iterator[tuple[str | int, Example]]
@@ -188,7 +188,10 @@ class OrdinalBuilder(tfds.core.GeneratorBasedBuilder):
     ) -> None:
         self._notes: list[str] = []
         self._skipped: collections.Counter[str] = collections.Counter()
-        super()._download_and_prepare(dl_manager, download_config)
+        try:
+            super()._download_and_prepare(dl_manager, download_config)
+        except Unusable as error:
+            raise self._missing(f"an annotation file cannot be used: {error}") from error
         size = self.info.splits.total_num_examples
         if self.FULL_SIZE not in (None, size):
             self.note(f"Built {size:,} examples, where a complete copy gives {self.FULL_SIZE:,}.")

@@ -38,11 +38,24 @@ def rgb(image: Image.Image) -> Image.Image:
 def stored(data: bytes) -> tuple[bytes, tuple[int, int]]:
     """Checks an image, and returns bytes that decode to RGB, with its width and height.
 
-    Plain JPEG and PNG files are kept byte for byte.
+    Intact RGB and grey JPEG and PNG files are kept byte for byte.
     """
     image = decode(data)
-    plain = image.format in ("JPEG", "PNG") and image.mode in ("RGB", "L")
+    plain = image.mode in ("RGB", "L") and _intact(data, image.format)
     return data if plain else jpeg(rgb(image)), image.size
+
+
+def _intact(data: bytes, image_format: str | None) -> bool:
+    """Whether a file is free of the damage that Pillow forgives and TensorFlow does not."""
+    if image_format == "JPEG":
+        return data.endswith(b"\xff\xd9")
+    if image_format != "PNG" or not data.endswith(b"\0\0\0\0IEND\xaeB`\x82"):
+        return False
+    try:
+        Image.open(io.BytesIO(data)).verify()
+    except (OSError, SyntaxError):
+        return False
+    return True
 
 
 def jpeg(image: Image.Image) -> bytes:

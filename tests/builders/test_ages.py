@@ -55,6 +55,15 @@ def test_morph2_follows_published_lists(build, manual_dir):
         build("morph2")
 
 
+def test_morph2_draws_folds_from_a_list_of_photos(build, manual_dir):
+    write_fixture("morph2", manual_dir)
+    listed = sorted(path.name for path in manual_dir.rglob("0090[56]*_0[MF]*.JPG"))[:10]
+    write(manual_dir / "morph_setting1.list", "".join(f"{name} {name[-6:-4]}\n" for name in listed))
+    table = build("morph2").roles("setting_a", 3)
+    assert names(table, "train") | names(table, "test") == set(listed)
+    assert len(names(table, "test")) == 2
+
+
 def test_morph2_aligns_by_landmarks_and_ignores_shifted_ages(build, manual_dir):
     write_fixture("morph2", manual_dir)
     root = manual_dir / "MORPH_nonCommercial"

@@ -95,12 +95,12 @@ def test_sixteen_bit_grey_keeps_its_brightness():
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.booleans(), st.integers(0, 700), st.binary(max_size=4))
+@given(st.booleans(), st.integers(-30, 700), st.binary(max_size=4))
 def test_a_damaged_image_is_decodable_or_skipped(lossless, position, patch):
     pixels = np.random.default_rng(0).integers(0, 256, (16, 16, 3), dtype=np.uint8)
     data = images.png(pixels) if lossless else images.jpeg(Image.fromarray(pixels))
     try:
-        kept, _ = images.stored(data[:position] + patch + data[position + 4 :])
+        kept, _ = images.stored(data[:position] + patch + data[position:][4:])
     except Unusable:
         return
     tf.io.decode_image(kept, channels=3)

@@ -55,7 +55,12 @@ class ImdbWiki(RawDataBuilder):
     def _splits(self) -> dict[str, Examples]:
         parts = []
         for part in ("imdb", "wiki"):
-            source = self._source([f"{part}_crop"], [f"{part}.mat"], f"{self.URL}{part}_crop.tar")
+            # The uncropped photos come with a table of the same name, so the folder's name counts.
+            folder = f"{part}_crop"
+            source = self._local_source([folder], [])
+            if source is None and (table := self._optional(f"{folder}/{part}.mat")):
+                source = Source(table.parent, self.skip)
+            source = source or self._source([], [], f"{self.URL}{folder}.tar")
             parts.append(self._generate_part(source, part))
         return {"train": itertools.chain(*parts)}
 
