@@ -1,5 +1,7 @@
 """Convolutions and batch norm with PyTorch's conventions, which the pretrained weights assume."""
 
+from typing import Any
+
 from keras import layers
 
 from keras_poe.architectures.fused_batch_normalization import FusedBatchNormalization
@@ -8,6 +10,8 @@ from keras_poe.tensors import Tensor
 
 # Keras's 0.99 leaves the moving statistics stale after a short run.
 BATCH_NORM_MOMENTUM = 0.9
+# Starts the name of a layer that is added to a pretrained network, and so is in no checkpoint.
+FRESH = "fresh."
 
 
 def batch_norm(x: Tensor, name: str, activation: str | None = None) -> Tensor:
@@ -30,3 +34,13 @@ def conv(x: Tensor, name: str, filters: int | None, size: int, stride: int = 1) 
 def dense_block(x: Tensor, name: str, units: int) -> Tensor:
     """A dense layer, batch norm and ReLU."""
     return batch_norm(layers.Dense(units, use_bias=False, name=name)(x), f"{name}_bn", "relu")
+
+
+def conv_relu(x: Tensor, name: str, filters: int, size: int, **options: Any) -> Tensor:
+    """A convolution with bias and ReLU, initialised for networks that have no batch norm."""
+    options = {"padding": "same", "kernel_initializer": "he_uniform", **options}
+    return SmallMapConv2D(filters, size, activation="relu", name=name, **options)(x)
+
+
+def dense_relu(x: Tensor, name: str, units: int) -> Tensor:
+    return layers.Dense(units, "relu", kernel_initializer="he_uniform", name=name)(x)

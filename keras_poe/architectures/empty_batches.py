@@ -28,3 +28,11 @@ class GuardedMaxPooling2D(keras.layers.MaxPooling2D):
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         return allow_empty(super().call, inputs) if training else super().call(inputs)
+
+
+@keras.saving.register_keras_serializable(package="keras_poe")
+class GuardedAveragePooling2D(keras.layers.AveragePooling2D):
+    """`AveragePooling2D` that can train on an empty batch."""
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        return allow_empty(super().call, inputs) if training else super().call(inputs)

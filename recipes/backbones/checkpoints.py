@@ -4,6 +4,7 @@ import keras
 import numpy as np
 from safetensors import safe_open
 
+from keras_poe.architectures.blocks import FRESH
 from recipes.backbones.hub import fetch
 
 WEIGHTS_FILE = "model.safetensors"
@@ -18,15 +19,15 @@ _TORCH_NAMES = {
 
 
 def load_into(model: keras.Model, repository: str) -> None:
-    """Sets every layer's weights from the checkpoint."""
+    """Sets every layer's weights from the checkpoint, except those named as fresh."""
     with safe_open(fetch(repository, WEIGHTS_FILE), framework="numpy") as checkpoint:
         for layer in model.layers:
             if isinstance(layer, keras.Model):
                 load_into(layer, repository)
-                continue
-            for weight in layer.weights:
-                value = checkpoint.get_tensor(f"{layer.name}.{_TORCH_NAMES[weight.name]}")
-                weight.assign(_channels_last(value).reshape(weight.shape))
+            elif not layer.name.startswith(FRESH):
+                for weight in layer.weights:
+                    value = checkpoint.get_tensor(f"{layer.name}.{_TORCH_NAMES[weight.name]}")
+                    weight.assign(_channels_last(value).reshape(weight.shape))
 
 
 def read_dense(repository: str, module: str) -> tuple[np.ndarray, np.ndarray]:
