@@ -7,7 +7,7 @@ from keras import layers
 
 from keras_poe.architectures.blocks import batch_norm, dense_block
 from keras_poe.architectures.grid_pooling import GridPooling
-from keras_poe.architectures.inputs import Shapes, assemble, join, normalize
+from keras_poe.architectures.inputs import Shapes, assemble, join
 from keras_poe.architectures.small_maps import SmallMapConv2D
 from keras_poe.tensors import Tensor
 
@@ -23,7 +23,7 @@ def eye_net(shapes: Shapes) -> keras.Model:
     """
 
     def network(image: Tensor) -> Tensor:
-        x = _convolutions(normalize(image), "conv", [(16, 2), (32, 2), (32, 1), (48, 2), (32, 1)])
+        x = _convolutions(_center(image), "conv", [(16, 2), (32, 2), (32, 1), (48, 2), (32, 1)])
         x = _convolutions(x, "reduce", [(32, 2)])
         while x.shape[1] * x.shape[2] > GRID**2:
             x = _convolutions(x, f"reduce_{x.shape[1]}x{x.shape[2]}_", [(32, 2)])
@@ -40,11 +40,16 @@ def tiny(shapes: Shapes) -> keras.Model:
     """Three convolutions pooled to a coarse grid, then 64 features. For tests and quick trials."""
 
     def network(image: Tensor) -> Tensor:
-        x = _convolutions(normalize(image), "conv", [(16, 2), (32, 2), (32, 2)])
+        x = _convolutions(_center(image), "conv", [(16, 2), (32, 2), (32, 2)])
         x = GridPooling(GRID)(x)
         return dense_block(layers.Flatten()(x), "feature", FEATURES)
 
     return assemble("tiny", network, shapes)
+
+
+def _center(image: Tensor) -> Tensor:
+    """Pixels in -1..1. One scale for all channels is several times faster than one for each."""
+    return layers.Rescaling(1 / 127.5, -1.0, dtype="float32")(image)
 
 
 def _convolutions(x: Tensor, prefix: str, plan: Sequence[tuple[int, int]]) -> Tensor:

@@ -21,7 +21,8 @@ class InputShapeError(ValueError):
 
 def make_inputs(shapes: Shapes, min_size: int = 1) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """The image inputs and the vector inputs, each sorted by name."""
-    images, vectors = {}, {}
+    images: dict[str, Tensor] = {}
+    vectors: dict[str, Tensor] = {}
     for name, shape in sorted(shapes.items()):
         is_image = len(shape) == 3 and shape[-1] == 3
         if not (is_image or len(shape) == 1) or not all(size and size > 0 for size in shape):

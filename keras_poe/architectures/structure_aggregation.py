@@ -1,6 +1,7 @@
 """FSA-Net with 1x1 scoring (Yang et al. 2019), and its capsule feature on EfficientNet-B0."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import keras
 from keras import layers, ops
@@ -66,7 +67,7 @@ def _capsule_feature(maps: Sequence[Tensor]) -> Tensor:
     """Scores each map's pixels, groups all pixels by those scores, and routes the groups."""
     cells = len(maps) * GRID**2
     # Float32 from here on: sums over all pixels, and their squares, can overflow float16.
-    exact = {"dtype": "float32"}
+    exact: dict[str, Any] = {"dtype": "float32"}
     pixels = [layers.Reshape((GRID**2, CHANNELS), **exact)(GridPooling(GRID)(x)) for x in maps]
     score = layers.Dense(1, "sigmoid", name=f"{FRESH}score", **exact)
     scores = [layers.Flatten(**exact)(score(x)) for x in pixels]
