@@ -1,1 +1,20 @@
+"""Predict ordered quantities with Keras, and say how sure each prediction is."""
+
+from keras_poe import architectures, calibration, layers, losses, metrics
+from keras_poe.heads import Head
+from keras_poe.models import OrdinalRegressor
 from keras_poe.scale import Scale
+from keras_poe.soft_labels import SoftLabels
+
+__version__ = "0.1.0"
+__all__ = [
+    "Head",
+    "OrdinalRegressor",
+    "Scale",
+    "SoftLabels",
+    "architectures",
+    "calibration",
+    "layers",
+    "losses",
+    "metrics",
+]

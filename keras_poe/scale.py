@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from keras_poe.tensors import Tensor, as_vector
+from keras_poe.tensors import Tensor, as_vector, require
 
 MAX_LEVELS = 10_000
 
@@ -94,7 +94,9 @@ class Scale:
         """
         received = f"low={low}, high={high}, count={count}"
         if not (math.isfinite(high - low) and low < high and count == int(count)):
-            raise ValueError(f"Expected `low` below `high` and a whole `count`. Received: {received}")
+            raise ValueError(
+                f"Expected `low` below `high` and a whole `count`. Received: {received}"
+            )
         _check_count(count, received)
         edges = np.linspace(low, high, int(count) + 1).round(12)
         scale = cls((edges[:-1] + edges[1:]) / 2)
@@ -133,6 +135,11 @@ class Scale:
         """The values that separate neighbouring levels, shape `(num_thresholds,)`."""
         return (self.upper_bounds[:-1] + self.lower_bounds[1:]) / 2
 
+    @property
+    def slack(self) -> float:
+        """How far rounding may move a label from its level."""
+        return 1e-3 * float(np.diff(self.values).min())
+
     def encode(self, labels: Any, target: str = "label") -> np.ndarray:
         """Checks labels of shape `(n,)` or `(n, 1)` and returns their values, as float32.
 
@@ -155,7 +162,7 @@ class Scale:
             values = np.array(found, dtype="float32")
         else:
             values = given.astype("float32")
-        wrong = np.flatnonzero(~ops.convert_to_numpy(self.contains(values)))
+        wrong = np.flatnonzero(~self.contains(values))
         if wrong.size:
             label = given[wrong[0]]
             shown = repr(label) if isinstance(label, str) else str(label)
@@ -167,10 +174,7 @@ class Scale:
         return values
 
     def encode_tensor(self, labels: Tensor, target: str = "label") -> Tensor:
-        """`encode` for a tensor, also inside a graph.
-
-        XLA drops assertions, so there a wrong label becomes NaN and is still never clipped.
-        """
+        """`encode` for a tensor, also inside a graph. Under XLA a wrong label becomes NaN."""
         labels = as_vector(labels, target, dtype=None)
         if tf.executing_eagerly():
             return ops.convert_to_tensor(self.encode(labels.numpy(), target))
@@ -180,34 +184,38 @@ class Scale:
             values = ops.where(known, ops.cast(ops.argmax(matches, axis=1), "float32"), math.nan)
         else:
             values = ops.cast(labels, "float32")
-        valid = self.contains(values)
-        message = f"`{target}` has labels that are not on {self!r}.{self._advice()} Received:"
-        check = tf.raw_ops.Assert(
-            condition=ops.all(valid),
-            data=[message, labels[ops.argmin(ops.cast(ops.append(valid, [True]), "int32")) :][:1]],
-        )
-        with tf.control_dependencies([check]):
-            return ops.where(valid, values, math.nan)
+        message = f"`{target}` has labels that are not on {self!r}.{self._advice()}"
+        return require(values, self.contains(values), labels, message)
 
     def decode(self, values: Any) -> np.ndarray:
         """Values as users see them: the nearest names on a scale of names, otherwise unchanged."""
         if self.names is None:
             return np.asarray(values)
-        return np.array(self.names)[ops.convert_to_numpy(self.rank(values))]
+        return np.array(self.names)[self.rank(np.asarray(values))]
+
+    def counts(self, labels: Any) -> np.ndarray:
+        """The number of labels at each level."""
+        return np.bincount(self.rank(self.encode(labels)), minlength=len(self))
+
+    def balanced_weights(self, labels: Any) -> list[float]:
+        """Class weights under which every level that occurs counts alike, and examples average 1."""
+        counts = self.counts(labels)
+        weights = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
+        return weights.tolist()
 
     def contains(self, values: Tensor) -> Tensor:
-        """Whether each value is on the scale, up to float32 rounding."""
-        values = ops.cast(values, "float32")
-        slack = 1e-3 * float(np.diff(self.values).min())
+        """Whether each value, in an array or a tensor, is on the scale up to rounding."""
         rank = self.rank(values)
-        return ops.logical_and(
-            values >= _take(self.lower_bounds - slack, rank),
-            values <= _take(self.upper_bounds + slack, rank),
-        )
+        above = values >= _take(self.lower_bounds - self.slack, rank)
+        return above & (values <= _take(self.upper_bounds + self.slack, rank))
 
     def rank(self, values: Tensor) -> Tensor:
         """The rank of the level nearest to each value, as int32. It checks nothing."""
-        return ops.sum(ops.cast(self.exceeds(values), "int32"), axis=-1)
+        if tf.is_tensor(values):
+            return ops.sum(ops.cast(self.exceeds(values), "int32"), axis=-1)
+        # Arrays stay in NumPy: they can be whole data sets, or be in a forked worker.
+        thresholds = self.thresholds.astype("float32")
+        return np.searchsorted(thresholds, np.float32(values), side="right").astype("int32")
 
     def exceeds(self, values: Tensor) -> Tensor:
         """1 for each threshold that a value reaches, else 0; adds an axis of `num_thresholds`.
@@ -270,7 +278,8 @@ def as_scale(scale: Scale | dict[str, Any], argument: str = "scale") -> Scale:
 
 
 def _take(table: np.ndarray, ranks: Tensor) -> Tensor:
-    return tf.gather(table.astype("float32"), ranks)
+    table = table.astype("float32")
+    return tf.gather(table, ranks) if tf.is_tensor(ranks) else table[ranks]
 
 
 def _check_count(count: int, received: str) -> None:

@@ -1,5 +1,7 @@
 """Shape and argument checks that layers, losses and metrics share."""
 
+import math
+import numbers
 from collections.abc import Collection
 from typing import Any
 
@@ -30,6 +32,22 @@ def split_gaussian(embedding: Tensor) -> tuple[Tensor, Tensor]:
     return mean, log_variance
 
 
+def require(values: Tensor, valid: Tensor, shown: Tensor, message: str) -> Tensor:
+    """`values`, after an error that lists `shown` wherever `valid` is false.
+
+    XLA cannot raise errors, so there the invalid values become NaN.
+    """
+    checks = []
+    if tf.executing_eagerly():
+        if not ops.all(valid):
+            raise ValueError(f"{message} Received: {tf.boolean_mask(shown, ~valid).numpy()[:3]}")
+    elif tf.__internal__.get_enclosing_xla_context() is None:
+        data = [f"{message} Received:", tf.boolean_mask(shown, ~valid)]
+        checks.append(tf.raw_ops.Assert(condition=ops.all(valid), data=data))
+    with tf.control_dependencies(checks):
+        return ops.where(valid, values, math.nan)
+
+
 def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:
     if value not in list(choices):
         raise ValueError(
@@ -41,3 +59,11 @@ def check_not_negative(**arguments: float) -> None:
     for argument, value in arguments.items():
         if not value >= 0:
             raise ValueError(f"`{argument}` must be 0 or more. Received: {argument}={value}")
+
+
+def check_count(**arguments: Any) -> None:
+    for argument, value in arguments.items():
+        if not isinstance(value, numbers.Integral) or int(value) < 1:
+            raise ValueError(
+                f"`{argument}` must be a positive integer. Received: {argument}={value!r}"
+            )

@@ -1,0 +1,100 @@
+"""Labels in every form that `fit` takes: checked, and with names turned into ranks."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_poe.scale import Scale
+
+
+def by_target(labels: Any, scales: Mapping[str, Scale]) -> dict[str, Any]:
+    """Labels as a dict. It may hold more than the targets."""
+    names = list(scales)
+    if hasattr(labels, "columns"):  # A DataFrame.
+        one_column = len(names) == 1 == len(labels.columns)
+        labels = labels.to_numpy() if one_column else {n: labels[n] for n in names if n in labels}
+    if isinstance(labels, Mapping):
+        if missing := [name for name in names if name not in labels]:
+            raise ValueError(f"The labels lack {missing}. Received: labels for {list(labels)}")
+        return dict(labels)
+    if labels is None or len(names) > 1:
+        raise ValueError(
+            f"Expected labels as a dict with the keys {names}. Received: {type(labels).__name__}"
+        )
+    return {names[0]: labels}
+
+
+def encode(labels: Any, scales: Mapping[str, Scale]) -> Any:
+    """Labels as checked float32 vectors; a dict unless they came as a bare array."""
+    given = by_target(labels, scales)
+    for name, scale in scales.items():
+        check = scale.encode_tensor if tf.is_tensor(given[name]) else scale.encode
+        given[name] = check(given[name], name)
+    return given if isinstance(labels, Mapping) or len(given) > 1 else given[next(iter(scales))]
+
+
+def encode_data(x: Any, y: Any, scales: Mapping[str, Scale]) -> tuple[Any, Any]:
+    """The `x` and `y` of `fit`. Streams are checked before the training step, and so outside XLA."""
+
+    def encode_batch(*batch: Any) -> tuple[Any, ...]:
+        return (batch[0], encode(batch[1] if len(batch) > 1 else None, scales), *batch[2:])
+
+    if isinstance(x, tf.data.Dataset):
+        return x.map(tf.autograph.experimental.do_not_convert(encode_batch)), y
+    if isinstance(x, keras.utils.PyDataset):
+        return _MappedPyDataset(x, encode_batch), y
+    if inspect.isgenerator(x):
+        return (encode_batch(*batch) for batch in x), y
+    return x, None if y is None else encode(y, scales)
+
+
+def batches(x: Any, y: Any, batch_size: int) -> Iterator[tuple[Any, Any]]:
+    """One pass over inputs and their labels, which stay paired even if a stream shuffles."""
+    if y is not None:
+        x = keras.tree.map_structure(np.asarray, x)
+        sizes = sorted({len(array) for array in keras.tree.flatten((x, y))})
+        if len(sizes) > 1:
+            raise ValueError(f"Inputs and labels must be as many. Received: sizes {sizes}")
+        for start in range(0, sizes[0], batch_size):
+            rows = slice(start, start + batch_size)
+            yield keras.tree.map_structure(lambda array, rows=rows: array[rows], (x, y))
+        return
+    if isinstance(x, tf.data.Dataset):
+        endless = x.cardinality() == tf.data.INFINITE_CARDINALITY
+    elif isinstance(x, keras.utils.PyDataset):
+        endless = x.num_batches is None
+        x = map(x.__getitem__, range(x.num_batches or 0))
+    elif inspect.isgenerator(x):
+        endless = False
+    else:
+        raise ValueError("`y` is needed, unless `x` is a dataset of inputs and labels.")
+    if endless:
+        raise ValueError("The dataset repeats forever. Pass one that gives each example once.")
+    for batch in x:
+        yield batch[0], batch[1]
+
+
+class _MappedPyDataset(keras.utils.PyDataset):
+    def __init__(self, source: keras.utils.PyDataset, function: Any) -> None:
+        options = ("workers", "use_multiprocessing", "max_queue_size")
+        super().__init__(**{option: getattr(source, option) for option in options})
+        self.source = source
+        self.function = function
+
+    @property
+    def num_batches(self) -> int | None:
+        return self.source.num_batches
+
+    def __getitem__(self, index: int) -> Any:
+        batch = self.source[index]
+        return self.function(*batch) if isinstance(batch, tuple | list) else self.function(batch)
+
+    def on_epoch_begin(self) -> None:
+        self.source.on_epoch_begin()
+
+    def on_epoch_end(self) -> None:
+        self.source.on_epoch_end()

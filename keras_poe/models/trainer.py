@@ -1,0 +1,177 @@
+"""`compile`, `fit`, `evaluate` and `predict` for a model whose labels lie on scales."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_poe import replicas
+from keras_poe.models import labels, outputs
+from keras_poe.models.objective import Objective
+from keras_poe.models.scoring import Scoring
+from keras_poe.scale import Scale
+from keras_poe.tensors import Tensor
+
+
+@dataclasses.dataclass
+class _Untracked:
+    """Holds what Keras must neither save nor lock once the model is built."""
+
+    objective: Any = None
+    scoring: Any = None
+    arguments: Any = None
+    forward: Callable[[Any], dict[str, Tensor]] | None = None
+
+
+class OrdinalTrainer(keras.Model):
+    """The training interface of `OrdinalRegressor`."""
+
+    scales: Mapping[str, Scale]
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._state = _Untracked()
+
+    @property
+    def prediction_keys(self) -> list[str]:
+        raise NotImplementedError
+
+    def compile(
+        self,
+        optimizer: Any = "adam",
+        loss: Any = None,
+        loss_weights: Mapping[str, float] | None = None,
+        metrics: Any = None,
+        weighted_metrics: Any = None,
+        teacher_weight: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        """Configures training. The losses, and each target's MAE, follow from the heads.
+
+        Args:
+            optimizer: As in `keras.Model.compile`, like all arguments not listed here.
+            loss: A loss on labels and logits to replace a head's own, or a dict by target.
+            loss_weights: A factor on each named target's losses.
+            metrics: More metrics: a dict by target, or a list. In a list, a metric with a scale
+                serves the targets on that scale, and any other serves all.
+            weighted_metrics: The same, weighted by `sample_weight`.
+            teacher_weight: The weight of a cross-entropy against a teacher's probabilities,
+                which the labels hold as `T_teacher`, of shape `(n, num_levels)`.
+        """
+        state = self._state
+        with self.distribute_strategy.scope():
+            state.objective = Objective(self, loss, loss_weights, teacher_weight)
+            state.scoring = Scoring(self.scales, metrics, weighted_metrics)
+            # To Keras each metric has an output of its own, which keeps callbacks' "auto" modes.
+            super().compile(optimizer, weighted_metrics=state.scoring.metrics, **kwargs)
+        state.arguments = {
+            "loss": loss,
+            "loss_weights": loss_weights,
+            "metrics": metrics,
+            "weighted_metrics": weighted_metrics,
+            "teacher_weight": teacher_weight,
+        }
+
+    def get_compile_config(self) -> dict[str, Any]:
+        if not self.compiled:
+            return {}
+        own = keras.saving.serialize_keras_object(self._state.arguments)
+        return {**super().get_compile_config(), **own}
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.built and self.optimizer is not None:
+            self.optimizer.build(self.trainable_variables)
+
+    @property
+    def metrics(self) -> list[keras.metrics.Metric]:
+        objective = self._state.objective
+        return [*super().metrics, *(objective.trackers.values() if objective else ())]
+
+    def compute_loss(
+        self,
+        x: Any = None,
+        y: Any = None,
+        y_pred: Any = None,
+        sample_weight: Any = None,
+        training: bool = True,
+    ) -> Tensor:
+        if self._state.objective is None:
+            raise ValueError("Call `compile` before computing the loss.")
+        # Read first: replicas share this list, and take turns wherever the objective sums.
+        penalties = [keras.ops.sum(keras.ops.cast(term, "float32")) for term in self.losses]
+        loss = self._state.objective(self._encode(y), y_pred, sample_weight)
+        return loss + sum(penalties) / replicas.count()
+
+    def compute_metrics(
+        self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None
+    ) -> dict[str, Tensor]:
+        arguments = self._state.scoring.arguments(self._encode(y), y_pred, sample_weight)
+        return super().compute_metrics(x, *arguments)
+
+    def fit(
+        self, x: Any = None, y: Any = None, *args: Any, validation_data: Any = None, **kwargs: Any
+    ) -> Any:
+        if isinstance(validation_data, tuple | list):  # Refuse bad labels before the first epoch.
+            inputs, given, weights = keras.utils.unpack_x_y_sample_weight(tuple(validation_data))
+            validation_data = (*labels.encode_data(inputs, given, self.scales), weights)
+        if validation_data is not None:
+            kwargs["validation_data"] = validation_data
+        return super().fit(*labels.encode_data(x, y, self.scales), *args, **kwargs)
+
+    def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return super().evaluate(*labels.encode_data(x, y, self.scales), *args, **kwargs)
+
+    def train_on_batch(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return super().train_on_batch(x, labels.encode(y, self.scales), *args, **kwargs)
+
+    def test_on_batch(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return super().test_on_batch(x, labels.encode(y, self.scales), *args, **kwargs)
+
+    def predict(self, x: Any, *args: Any, **kwargs: Any) -> dict[str, np.ndarray]:
+        if isinstance(x, tf.data.Dataset) and isinstance(x.element_spec, tuple):
+            x = x.map(lambda inputs, *_: (inputs,))  # XLA cannot take labels that are names.
+        return self.to_predictions(super().predict(x, *args, **kwargs))
+
+    def predict_on_batch(self, x: Any) -> dict[str, np.ndarray]:
+        return self.to_predictions(super().predict_on_batch(x))
+
+    def predict_step(self, data: Any) -> dict[str, Tensor]:
+        internal = [self.embedding_key, *(outputs.key(t, "logits") for t in self.scales)]
+        return {k: value for k, value in super().predict_step(data).items() if k not in internal}
+
+    def run_batch(self, inputs: Any) -> dict[str, Tensor]:
+        """`self(inputs)` in inference mode, traced once for every batch size."""
+        inputs = keras.tree.map_structure(tf.convert_to_tensor, inputs)
+        if not self.built:
+            self(inputs)
+        if self._state.forward is None:
+            self._state.forward = tf.function(self.__call__, autograph=False).get_concrete_function
+        specs = keras.tree.map_structure(
+            lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), inputs
+        )
+        return self._state.forward(specs)(inputs)
+
+    def to_predictions(self, result: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """What `predict` gives, from the outputs of a call: arrays, with ranks as their names."""
+        predictions = {key: np.asarray(result[key]) for key in self.prediction_keys}
+        for target, scale in self.scales.items():
+            for key in (outputs.key(target, field) for field in outputs.LEVEL_FIELDS):
+                if key in predictions:
+                    predictions[key] = scale.decode(predictions[key])
+        return predictions
+
+    def _encode(self, y: Any) -> dict[str, Tensor]:
+        given = labels.by_target(y, self.scales)
+        return given | {t: scale.encode_tensor(given[t], t) for t, scale in self.scales.items()}
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        # Keras averages the replicas' first batches, and fails when they differ in size.
+        if iterator is not None and self._distribute_strategy is not None:
+            for _, _, batches in iterator:
+                data_batch = self.distribute_strategy.experimental_local_results(next(batches))[0]
+                break
+        super()._maybe_symbolic_build(data_batch=data_batch)
