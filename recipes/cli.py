@@ -1,0 +1,64 @@
+"""The `keras-poe` command. Each sub-command is a module with `define` and `run`."""
+
+import difflib
+import importlib
+import sys
+from collections.abc import Sequence
+
+from absl import flags
+
+from recipes import console
+from recipes.errors import UserError
+
+COMMANDS = {
+    "list": "Show the named experiments.",
+    "train": "Train, calibrate, test and export a model.",
+    "evaluate": "Test a trained model, and write its report.",
+    "predict": "Write a trained model's predictions to a CSV file.",
+    "export": "Write a trained model as SavedModel and TFLite.",
+    "sweep": "Run folds, seeds, methods or an ablation, and compare them.",
+}
+_HELP = ("--help", "-h", "-help", "--helpfull", "--helpshort")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit status."""
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    try:
+        if name in (*_HELP, "help"):
+            print("usage: keras-poe COMMAND [--flag=value ...]\n")
+            print("".join(f"  {command:10}{text}\n" for command, text in COMMANDS.items()))
+            print("`keras-poe COMMAND --help` lists a command's flags.")
+            return 0
+        if name not in COMMANDS:
+            nearest = difflib.get_close_matches(name, COMMANDS, n=1, cutoff=0)[0]
+            raise UserError(f"Unknown command `{name}`. Did you mean `{nearest}`?")
+        _run(name, arguments)
+    except (UserError, flags.Error) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def run_module(name: str) -> None:
+    """For `python -m recipes.NAME`."""
+    sys.exit(main([name, *sys.argv[1:]]))
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    command, values = importlib.import_module(f"recipes.{name}"), flags.FlagValues()
+    command.define(values)
+    flags.DEFINE_bool("verbose", False, "Show the frameworks' own messages.", values)
+    if any(argument in _HELP for argument in arguments):
+        print(command.__doc__)
+        for flag in map(values.__getitem__, values):
+            print(f"  --{flag.name:17}{flag.help.splitlines()[0].rstrip(';')}")
+        return
+    values.set_gnu_getopt()
+    if extra := values(["keras-poe", *arguments])[1:]:
+        raise UserError(f"Unexpected argument `{extra[0]}`. Flags are written as --name=value.")
+    console.start(values.verbose)
+    command.run(values)

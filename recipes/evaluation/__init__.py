@@ -1,0 +1,1 @@
+"""Calibrating and testing a trained model."""

@@ -1,0 +1,45 @@
+"""Exports a run's model, checked on the run's own data."""
+
+from pathlib import Path
+
+import numpy as np
+
+import keras_poe as poe
+from recipes.config.experiment import ExperimentConfig
+from recipes.data import Examples, Prepared
+from recipes.errors import UserError
+from recipes.run_folder import RunFolder
+from recipes.training.batches import Batch, plain_batches, read_plain
+
+_CHECKED = 16
+_REPRESENTATIVE = 200
+
+
+def export_run(
+    model: poe.OrdinalRegressor,
+    config: ExperimentConfig,
+    folder: RunFolder,
+    data: Prepared,
+    quantize: str | None = None,
+    output: Path | None = None,
+) -> list["poe.export.ExportReport"]:
+    """Writes `saved_model/` and `model.tflite`, or the TFLite file to `output`."""
+    examples = _sample(data.validation, _CHECKED, config)
+    quantizing = {}
+    if quantize:
+        quantizing = {
+            "representative": _sample(data.train, _REPRESENTATIVE, config),
+            "calibration_data": (plain_batches(data.validation, config), data.validation.labels),
+        }
+    try:
+        path = output or folder / "model.tflite"
+        return [
+            poe.export.saved_model(model, folder / "saved_model", examples, verbose=False),
+            poe.export.tflite(model, path, examples, quantize, verbose=False, **quantizing),
+        ]
+    except poe.export.ExportError as error:
+        raise UserError(str(error)) from error
+
+
+def _sample(examples: Examples, count: int, config: ExperimentConfig) -> Batch:
+    return read_plain(examples, np.random.default_rng(0).permutation(len(examples))[:count], config)

@@ -1,0 +1,1 @@
+"""The one training driver, for one device, several, or several workers."""

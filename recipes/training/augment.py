@@ -1,0 +1,55 @@
+"""Random changes to training images, each image its own. The one file that imports KerasCV."""
+
+from collections.abc import Callable
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+from keras_poe.tensors import Tensor
+from recipes.config.experiment import AugmentConfig
+
+
+def blurred(image: np.ndarray, radius: float) -> np.ndarray:
+    return np.asarray(Image.fromarray(image).filter(ImageFilter.GaussianBlur(float(radius))))
+
+
+def augment(
+    images: np.ndarray,
+    size: tuple[int, int],
+    mirrored: np.ndarray,
+    config: AugmentConfig,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """Crops `size` from stored images at random places, repeating their edges; mirrors; blurs."""
+    count, (height, width) = len(images), size
+    shift = round(config.shift * min(size))
+    padded = np.pad(images, ((0, 0), (shift, shift), (shift, shift), (0, 0)), mode="edge")
+    tops = random.integers(padded.shape[1] - height + 1, size=count)
+    lefts = random.integers(padded.shape[2] - width + 1, size=count)
+    radii = random.uniform(0, config.blur * min(size), count)
+    radii *= random.random(count) < config.blur_share
+    result = np.empty((count, height, width, 3), "uint8")
+    # Whole pixels move several times faster than single bytes do.
+    source, target = padded.view("V3"), result.view("V3")
+    for index, (top, left) in enumerate(zip(tops, lefts, strict=True)):
+        crop = source[index, top : top + height, left : left + width]
+        target[index] = crop[:, ::-1] if mirrored[index] else crop
+        if radii[index]:
+            result[index] = blurred(result[index], radii[index])
+    return result
+
+
+def resampling_layers(config: AugmentConfig, seed: int) -> list[Callable[[Tensor], Tensor]]:
+    """The changes that compute new pixel values, as layers for `tf.data`."""
+    if not (config.zoom or config.color):
+        return []
+    import keras_cv  # It takes seconds to import.
+
+    layers, common = keras_cv.layers, {"dtype": "float32"}
+    made = []
+    if config.zoom:
+        made.append(layers.RandomZoom(config.zoom, fill_mode="nearest", seed=seed, **common))
+    if config.color:
+        made.append(layers.RandomBrightness(config.color, (0, 255), seed=seed + 1, **common))
+        made.append(layers.RandomContrast((0, 255), config.color, seed=seed + 2, **common))
+    return made

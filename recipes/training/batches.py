@@ -1,0 +1,102 @@
+"""Batches from stored examples, read as they are needed."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from recipes.config.experiment import ExperimentConfig
+from recipes.data import Examples, as_size, center_crop
+from recipes.training.augment import augment, resampling_layers
+
+Batch = dict[str, np.ndarray]
+
+
+def input_shapes(examples: Examples, config: ExperimentConfig) -> dict[str, tuple[int, ...]]:
+    """What the model takes, without the batch axis."""
+    image = (*as_size(config.data.image_size), 3)
+    return {name: image if len(shape) == 3 else shape for name, shape in examples.shapes.items()}
+
+
+def read_plain(examples: Examples, indices: Any, config: ExperimentConfig) -> Batch:
+    """Inputs as evaluation and prediction see them."""
+    size, batch = as_size(config.data.image_size), examples.read(indices)
+    return {name: center_crop(x, size) if x.ndim == 4 else x for name, x in batch.items()}
+
+
+def plain_batches(examples: Examples, config: ExperimentConfig) -> Iterator[Batch]:
+    """Every example once, in order."""
+    size = config.trainer.batch_size
+    for start in range(0, len(examples), size):
+        yield read_plain(examples, np.arange(start, min(start + size, len(examples))), config)
+
+
+class TrainingBatches:
+    """Shuffled, augmented batches. A step's examples depend on the seed and the step alone.
+
+    So a resumed run goes on where it stopped, and each worker reads only its own part.
+    """
+
+    def __init__(self, examples: Examples, config: ExperimentConfig) -> None:
+        self.examples = examples
+        self.config = config
+        self.batch_size = min(config.trainer.batch_size, len(examples))
+        # The examples left over differ from epoch to epoch.
+        self.steps_per_epoch = len(examples) // self.batch_size
+        self.steps = self.steps_per_epoch * config.trainer.epochs
+        self._order = functools.lru_cache(maxsize=2)(self._shuffle)
+
+    def read(self, step: int, replica: int = 0, replicas: int = 1) -> tuple[Batch, Batch]:
+        """One replica's inputs and labels at a step."""
+        config, data = self.config, self.config.data
+        epoch, position = divmod(step, self.steps_per_epoch)
+        start = position * self.batch_size
+        indices = self._order(epoch)[start : start + self.batch_size]
+        indices = np.array_split(indices, replicas)[replica]
+        random = np.random.default_rng([config.trainer.seed, 1, step, replica])
+        mirrored = data.mirror & (random.random(len(indices)) < 0.5)
+        inputs = self.examples.read(indices)
+        for name, x in inputs.items():
+            if x.ndim == 4:
+                inputs[name] = augment(
+                    x, as_size(data.image_size), mirrored, config.augment, random
+                )
+        labels = {target: values[indices] for target, values in self.examples.labels.items()}
+        for target in data.mirror_negates:
+            labels[target] = np.where(mirrored, -labels[target], labels[target])
+        return inputs, labels
+
+    def dataset(self, first_step: int, context: Any) -> tf.data.Dataset:
+        """For one worker: the batches of its replicas in turn, from `first_step` on."""
+        replicas = context.num_replicas_in_sync
+        local = replicas // context.num_input_pipelines
+        first_replica = context.input_pipeline_id * local
+        example = self.read(0)
+        size = None if self.batch_size % replicas else self.batch_size // replicas
+        flat = tf.nest.flatten(example)
+        layers = resampling_layers(self.config.augment, self.config.trainer.seed + first_replica)
+
+        def read(number: np.ndarray) -> list[np.ndarray]:
+            step, replica = divmod(int(number), local)
+            return tf.nest.flatten(self.read(step, first_replica + replica, replicas))
+
+        def load(number: tf.Tensor) -> Any:
+            arrays = tf.numpy_function(read, [number], [array.dtype for array in flat])
+            shaped = [
+                tf.ensure_shape(tensor, (size, *array.shape[1:]))
+                for tensor, array in zip(arrays, flat, strict=True)
+            ]
+            inputs, labels = tf.nest.pack_sequence_as(example, shaped)
+            for layer in layers:
+                inputs["image"] = layer(inputs["image"])
+            return inputs, labels
+
+        numbers = tf.data.Dataset.range(first_step * local, self.steps * local)
+        load = tf.autograph.experimental.do_not_convert(load)
+        return numbers.map(load, num_parallel_calls=2 * local).prefetch(2 * local)
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        random = np.random.default_rng([self.config.trainer.seed, 0, epoch])
+        return random.permutation(len(self.examples))

@@ -1,0 +1,44 @@
+"""Running a model over stored examples, each exactly once, on any number of replicas."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+import keras_poe as poe
+from recipes.training.batches import Batch
+
+
+class Predictor:
+    """Gives the outputs named in `keys`. Every worker must call it, and each gets all rows."""
+
+    def __init__(self, model: poe.OrdinalRegressor, keys: Sequence[str]) -> None:
+        self.strategy = model.distribute_strategy
+
+        def on_replica(inputs: Any) -> dict[str, tf.Tensor]:
+            result = model(inputs, training=False)
+            return {key: result[key] for key in keys}
+
+        def on_all(inputs: Any) -> dict[str, tf.Tensor]:
+            def own_part(context: Any) -> Any:
+                count, index = context.num_replicas_in_sync, context.replica_id_in_sync_group
+                return {name: tf.split(x, count)[index] for name, x in inputs.items()}
+
+            parts = self.strategy.experimental_distribute_values_from_function(own_part)
+            return self.strategy.gather(self.strategy.run(on_replica, args=(parts,)), axis=0)
+
+        self._function = tf.function(on_all, autograph=False)
+
+    def __call__(self, batches: Iterable[Batch]) -> dict[str, np.ndarray]:
+        results = [self.run(batch) for batch in batches]
+        return {key: np.concatenate([result[key] for result in results]) for key in results[0]}
+
+    def run(self, batch: Batch) -> dict[str, np.ndarray]:
+        count = len(next(iter(batch.values())))
+        # Repeated rows make the parts equal, and are dropped again below.
+        rows = np.arange(count + -count % self.strategy.num_replicas_in_sync) % count
+        specs = {name: tf.TensorSpec((None, *x.shape[1:]), x.dtype) for name, x in batch.items()}
+        padded = {name: tf.constant(x[rows]) for name, x in batch.items()}
+        result = self._function.get_concrete_function(specs)(padded)
+        return {key: value.numpy()[:count] for key, value in result.items()}

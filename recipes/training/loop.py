@@ -1,0 +1,161 @@
+"""The training loop. Keras's `fit` cannot run on several workers, or resume within an epoch."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tqdm import tqdm
+
+import keras_poe as poe
+from recipes.config.experiment import ExperimentConfig
+from recipes.data import Prepared
+from recipes.errors import UserError
+from recipes.training.batches import TrainingBatches, plain_batches
+from recipes.training.checkpoint import Checkpoints
+from recipes.training.distillation import Teachers
+from recipes.training.hardware import Hardware
+from recipes.training.inference import Predictor
+from recipes.training.optimizer import make_optimizer
+
+
+class Diverged(UserError):
+    """Training met a number that is not finite. The checkpoints hold the last good state."""
+
+
+class Loop:
+    """Trains `model` from the latest checkpoint to the end."""
+
+    def __init__(
+        self,
+        model: poe.OrdinalRegressor,
+        data: Prepared,
+        config: ExperimentConfig,
+        hardware: Hardware,
+        checkpoints: Checkpoints,
+    ) -> None:
+        self.model, self.data, self.config = model, data, config
+        self.hardware, self.checkpoints = hardware, checkpoints
+        self.batches = TrainingBatches(data.train, config)
+        distillation = config.trainer.distillation
+        head_variables = [v for layer in model.head_layers for v in layer.trainable_variables]
+        with hardware.strategy.scope():
+            optimizer = make_optimizer(config.trainer, self.batches.steps, head_variables)
+            model.compile(
+                optimizer,
+                teacher_weight=distillation.weight if distillation.teachers else 0.0,
+                auto_scale_loss=hardware.policy == "mixed_float16",
+                jit_compile=False,
+            )
+            model.optimizer.build(model.trainable_variables)
+            self.teachers = Teachers(config, model)
+        seeds = [variable for variable in model.non_trainable_variables if "seed" in variable.name]
+        self.variables = [*model.weights, *seeds, *model.optimizer.variables]
+        self.predictor = Predictor(model, model.targets)
+        self.progress = checkpoints.restore(self.variables)
+        if not hardware.agree(self.progress.step):
+            raise UserError(
+                f"The workers see different checkpoints in {checkpoints.folder}. "
+                "`--model_dir` must be on a file system that they share."
+            )
+
+    def run(self, on_epoch: Callable[[dict[str, float]], None] = lambda row: None) -> None:
+        progress, strategy = self.progress, self.hardware.strategy
+        first_step = progress.step
+        batches = iter(
+            strategy.distribute_datasets_from_function(
+                lambda context: self.batches.dataset(first_step, context)
+            )
+        )
+        train_step = self._step_function()
+        while len(progress.history) < self.config.trainer.epochs:
+            started = time.monotonic()
+            terms = self._train_epoch(train_step, batches)
+            errors = self._validate()
+            progress.seconds += time.monotonic() - started
+            epoch = len(progress.history) + 1
+            progress.history.append(
+                {"epoch": epoch, **terms, **errors, "seconds": progress.seconds}
+            )
+            self._keep_if_best(epoch, errors)
+            on_epoch(progress.history[-1])
+            self.checkpoints.save(self.variables, progress)
+
+    def _step_function(self) -> Callable[[Any, Any], tf.Tensor]:
+        """A step that returns the running mean of each loss term."""
+        model, strategy = self.model, self.hardware.strategy
+        compiled = tf.function(model.train_step, jit_compile=True, autograph=False)
+
+        def on_replica(inputs: Any, labels: Any) -> None:
+            (compiled if self.hardware.xla else model.train_step)((inputs, labels))
+
+        def step(inputs: Any, labels: Any) -> tf.Tensor:
+            strategy.run(on_replica, args=(inputs, labels))
+            return tf.stack([tracker.result() for tracker in self._trackers()])
+
+        return tf.function(step, autograph=False, reduce_retracing=True)
+
+    def _trackers(self) -> list[Any]:
+        return [metric for metric in self.model.metrics if type(metric) is keras.metrics.Mean]
+
+    def _train_epoch(self, train_step: Callable[..., tf.Tensor], batches: Any) -> dict[str, float]:
+        progress, per_epoch = self.progress, self.batches.steps_per_epoch
+        names = [tracker.name for tracker in self._trackers()]
+        with self.hardware.strategy.scope():
+            self.model.reset_metrics()
+        saved_at = time.monotonic()
+        bar = tqdm(
+            range(progress.step % per_epoch, per_epoch),
+            desc=f"Epoch {len(progress.history) + 1}/{self.config.trainer.epochs}",
+            initial=progress.step % per_epoch,
+            total=per_epoch,
+            leave=False,
+            disable=None if self.hardware.is_chief else True,
+        )
+        with bar:
+            for position in bar:
+                inputs, labels = next(batches)
+                labels = labels | self.teachers.labels(inputs, progress.step)
+                terms = dict(zip(names, train_step(inputs, labels).numpy().tolist(), strict=True))
+                self._stop_unless_finite(terms)
+                progress.step += 1
+                bar.set_postfix_str(f"loss {terms['loss']:.4g}", refresh=False)
+                due = time.monotonic() - saved_at > self.config.runtime.checkpoint_seconds
+                if due and position + 1 < per_epoch and self._weights_are_finite():
+                    self.checkpoints.save(self.variables, progress)
+                    saved_at = time.monotonic()
+        return terms
+
+    def _validate(self) -> dict[str, float]:
+        examples = self.data.validation
+        predictions = self.predictor(plain_batches(examples, self.config))
+        errors = {
+            f"val_{target}_mae": float(np.abs(predictions[target] - labels).mean(dtype="float64"))
+            for target, labels in examples.labels.items()
+        }
+        self._stop_unless_finite(
+            errors | {"weights": 0 if self._weights_are_finite() else math.nan}
+        )
+        return errors
+
+    def _keep_if_best(self, epoch: int, errors: dict[str, float]) -> None:
+        # Each target counts by its share of its own range, whatever its units.
+        error = sum(errors[f"val_{t}_mae"] / (s.high - s.low) for t, s in self.data.scales.items())
+        best = self.progress.best_error
+        if best is None or error <= best or self.config.trainer.keep == "last":
+            self.checkpoints.save_best(self.model.weights, epoch)
+            self.progress.best_epoch, self.progress.best_error = epoch, error
+
+    def _weights_are_finite(self) -> bool:
+        return all(np.isfinite(weight.numpy()).all() for weight in self.model.weights)
+
+    def _stop_unless_finite(self, terms: dict[str, float]) -> None:
+        if bad := [name for name, value in terms.items() if not math.isfinite(value)]:
+            named = ", ".join(f"`{name}`" for name in bad if name != "loss" or len(bad) == 1)
+            raise Diverged(
+                f"Training stopped in epoch {len(self.progress.history) + 1}, at step "
+                f"{self.progress.step + 1}: not finite: {named}."
+            )
