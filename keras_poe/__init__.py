@@ -1,6 +1,6 @@
 """Predict ordered quantities with Keras, and say how sure each prediction is."""
 
-from keras_poe import architectures, calibration, layers, losses, metrics
+from keras_poe import architectures, calibration, export, layers, losses, metrics
 from keras_poe.heads import Head
 from keras_poe.models import OrdinalRegressor
 from keras_poe.scale import Scale
@@ -14,6 +14,7 @@ __all__ = [
     "SoftLabels",
     "architectures",
     "calibration",
+    "export",
     "layers",
     "losses",
     "metrics",

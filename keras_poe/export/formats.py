@@ -1,0 +1,185 @@
+"""The two exports. Each is written aside, read back and checked, and only then put in place."""
+
+import dataclasses
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from keras_poe.export import atomic, check, conversion, metadata
+from keras_poe.export import inputs as named
+from keras_poe.export.flatbuffer import SIGNATURE
+from keras_poe.export.graph import Serving
+from keras_poe.export.quiet import quiet
+from keras_poe.export.report import ExportError, ExportReport, median_ms
+from keras_poe.export.runner import as_text, load_tflite
+from keras_poe.models import OrdinalRegressor
+from keras_poe.tensors import Tensor, check_choice
+
+_SAVED_MODEL_ENTRIES = {
+    *("saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "keras_metadata.pb"),
+    *("variables", "assets", "assets.extra", "debug", ".DS_Store"),
+}
+# Checks run on the CPU, since a GPU's float32 products keep fewer digits than they allow for.
+_CPU = "/CPU:0"
+
+
+def saved_model(
+    model: OrdinalRegressor, path: str | os.PathLike[str], examples: Any, verbose: bool = True
+) -> ExportReport:
+    """Writes a SavedModel whose `serving_default` signature gives what `predict` gives.
+
+    Args:
+        model: The model. It is left as it is.
+        path: The folder. Only an empty one, or one with just a SavedModel in it, is replaced.
+        examples: Real inputs, as an array or a dict of arrays. They set the names, shapes and
+            types of the inputs, and the export is compared with the model on all of them.
+        verbose: Whether to print the report.
+
+    Raises:
+        ExportError: The export disagrees with the model, or cannot be written. What was at
+            `path` is untouched.
+    """
+    path = Path(path)
+    _check_replaceable(path)
+    serving, arrays = _prepare(model, examples)
+    description = metadata.describe(serving, "float32")
+    with atomic.replacing(path) as staged, tf.device(_CPU):
+        with quiet():
+            _save(serving, staged)
+            (staged / "assets.extra").mkdir()
+            (staged / "assets.extra" / metadata.FILE_NAME).write_bytes(description)
+            loaded = tf.saved_model.load(str(staged))
+        signature = loaded.signatures[SIGNATURE]
+
+        def run(batch: named.Arrays) -> named.Arrays:
+            result = signature(**{name: tf.constant(array) for name, array in batch.items()})
+            return {key: as_text(value.numpy()) for key, value in result.items()}
+
+        agreement = check.compare(serving, run, arrays)
+        first = {name: tf.constant(array[:1]) for name, array in arrays.items()}
+        latency = median_ms(lambda: signature(**first), seconds=0.05)
+        _check_replaceable(path)
+    return _report(path, serving, "float32", latency, agreement, verbose)
+
+
+def tflite(
+    model: OrdinalRegressor,
+    path: str | os.PathLike[str],
+    examples: Any,
+    quantize: str | None = None,
+    representative: Any = None,
+    calibration_data: Any = None,
+    verbose: bool = True,
+) -> ExportReport:
+    """Writes a TFLite file of built-in operations, with the signature of `saved_model`.
+
+    Args:
+        model: The model. It is left as it is, and so is its calibration.
+        path: The file.
+        examples: As in `saved_model`.
+        quantize: `"float16"` or `"int8"`, for the backbone. The rest stays in float32.
+        representative: A few hundred training inputs, from which int8 takes its ranges. The
+            default is `examples`.
+        calibration_data: `(x, labels)` held out from training, or an iterable of such batches.
+            A calibrated model is calibrated again on them once it is quantized. int8 needs
+            them for that; float16 keeps the model's calibration without them. Labels may lie
+            beyond the scale, and then count as misses.
+        verbose: Whether to print the report.
+
+    Raises:
+        ExportError: The model cannot be converted, or the file disagrees with it or cannot be
+            written. What was at `path` is untouched.
+    """
+    check_choice("quantize", quantize, (None, "float16", "int8"))
+    path, precision = Path(path), quantize or "float32"
+    if path.is_dir():
+        raise ExportError(f"{path} is a folder. Give the name of a file, such as model.tflite.")
+    serving, arrays = _prepare(model, examples)
+    if quantize == "int8" and serving.calibration and calibration_data is None:
+        raise ValueError(
+            "int8 changes the predictions, so the model's intervals would lose their coverage. "
+            "Pass held-out inputs and labels as `calibration_data=(x, labels)`."
+        )
+    metadata.describe(serving, precision)  # Refuses bad metadata before the slow part.
+    with atomic.replacing(path) as staged, tf.device(_CPU):
+        backbone = None
+        if quantize is None:
+            staged.write_bytes(conversion.whole(serving))
+        else:
+            given = arrays if representative is None else representative
+            ranges = serving.inputs.arrays(given, "representative")
+            backbone = conversion.QuantizedBackbone(serving, quantize, ranges)
+            if serving.calibration and calibration_data is not None:
+                serving = backbone.recalibrate(serving, calibration_data)
+            staged.write_bytes(backbone.complete(serving))
+        # A zip archive at the end is how TFLite files carry other files.
+        with zipfile.ZipFile(staged, "a") as archive:
+            entry = zipfile.ZipInfo(metadata.FILE_NAME)
+            archive.writestr(entry, metadata.describe(serving, precision))
+        runner = load_tflite(staged)
+        agreement = check.compare(serving, runner, arrays, precision, backbone)
+        latency = runner.latency_ms(arrays)
+    return _report(path, serving, precision, latency, agreement, verbose)
+
+
+def _prepare(model: OrdinalRegressor, examples: Any) -> tuple[Serving, named.Arrays]:
+    if not isinstance(model, OrdinalRegressor):
+        raise ValueError(f"`model` must be an `OrdinalRegressor`. Received: model={model!r}")
+    if not model.built:
+        raise ValueError("The model has no weights yet. Train or load it before exporting.")
+    inputs = named.Inputs.of(model.backbone, examples)
+    serving, arrays = Serving(model, inputs, model.calibration), inputs.arrays(examples, "examples")
+    return serving, arrays
+
+
+def _save(serving: Serving, folder: Path) -> None:
+    module, keys = tf.Module(), serving.model.prediction_keys
+    module.weights = [tf.Variable(w.numpy(), trainable=False) for w in serving.network_weights]
+
+    def serve(**tensors: Tensor) -> dict[str, Tensor]:
+        with serving.scope([weight.read_value() for weight in module.weights]):
+            return serving.predictions(serving.features(tensors), keys)
+
+    with tf.device(None):
+        traced = tf.function(serve, autograph=False).get_concrete_function(**serving.inputs.specs)
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    try:
+        tf.saved_model.save(module, str(folder), {SIGNATURE: traced}, options)
+    except tf.errors.OpError as error:
+        raise OSError(error.message) from error
+
+
+def _check_replaceable(path: Path) -> None:
+    if not path.exists():
+        return
+    entries = {entry.name for entry in path.iterdir()} if path.is_dir() else {path.name}
+    is_saved_model = path.is_dir() and entries & {"saved_model.pb", "saved_model.pbtxt"}
+    if foreign := sorted(entries - _SAVED_MODEL_ENTRIES if is_saved_model else entries):
+        raise ExportError(
+            f"{path} is not just a SavedModel, and replacing it would delete {foreign[:3]}. "
+            "Export to a new folder."
+        )
+
+
+def _report(
+    path: Path,
+    serving: Serving,
+    precision: str,
+    latency_ms: float,
+    agreement: check.Agreement,
+    verbose: bool,
+) -> ExportReport:
+    report = ExportReport(
+        path=path,
+        size_bytes=sum(file.stat().st_size for file in atomic.files(path)),
+        latency_ms=latency_ms,
+        precision=precision,
+        calibration=serving.calibration,
+        **dataclasses.asdict(agreement),
+    )
+    if verbose:
+        print(report)
+    return report
