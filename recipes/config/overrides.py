@@ -2,40 +2,50 @@
 
 import dataclasses
 import difflib
+import io
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+import pydantic
+from ruamel.yaml import YAML, YAMLError
 
 from recipes.config.experiment import ExperimentConfig
 from recipes.errors import UserError
+
+# Inside a tuple, plain dataclasses take the adapter's settings.
+_VALIDATOR = pydantic.TypeAdapter(
+    tuple[ExperimentConfig], config=pydantic.ConfigDict(coerce_numbers_to_str=True, extra="forbid")
+)
 
 
 def override(
     config: ExperimentConfig, changes: Mapping[str, Any], source: str = "config"
 ) -> ExperimentConfig:
     """A copy of `config` with `changes`, whose keys are nested, dotted or both."""
-    merged = OmegaConf.structured(config)
-    known = dict(_leaves(config))
+    merged, known = dataclasses.asdict(config), dict(settings(config))
     for key, value in _flatten(changes, known):
         setting = next((name for name in known if f"{key}.".startswith(f"{name}.")), None)
         if setting is None:
-            raise UserError(
-                f"{source}: unknown key `{key}`. Did you mean `{_nearest(key, known)}`?"
-            )
+            nearest = _nearest(key, known)
+            raise UserError(f"{source}: unknown key `{key}`. Did you mean `{nearest}`?")
         if key == setting and isinstance(known[key], list) and not isinstance(value, list | tuple):
             value = [] if value is None else [value]
-        try:
-            if key != setting and not OmegaConf.is_dict(OmegaConf.select(merged, setting)):
-                OmegaConf.update(merged, setting, {}, merge=False)
-            OmegaConf.update(merged, key, value, merge=False)
-        except OmegaConfBaseException as error:
-            cause = str(error).splitlines()[0]
-            raise UserError(f"{source}: `{key}` cannot be {value!r}: {cause}") from error
-    return cast(ExperimentConfig, OmegaConf.to_object(merged))
+        *parents, last = key.split(".")
+        section = merged
+        for parent in parents:
+            if not isinstance(section.get(parent), dict):
+                section[parent] = {}
+            section = section[parent]
+        section[last] = _plain(value)
+    try:
+        return _VALIDATOR.validate_python((merged,))[0]
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"][1:]))
+        raise UserError(
+            f"{source}: `{key}` cannot be {first['input']!r}. {first['msg']}."
+        ) from error
 
 
 def read_file(path: Path) -> dict[str, Any]:
@@ -62,23 +72,43 @@ def parse_params(text: str) -> dict[str, Any]:
         else:
             raise UserError(f"{source}: expected key=value. Received: {part!r}")
     listed = {k: f"[{v}]" if len(_split(v)) > 1 else v for k, v in values.items()}
-    return {k: _parse(f"value: {v}", f"{source}, `{k}`")["value"] for k, v in listed.items()}
+    return {
+        k: _parse(f"value: {v}", f"{source}, `{k}`")["value"] if v else ""
+        for k, v in listed.items()
+    }
 
 
 def to_yaml(config: ExperimentConfig) -> str:
-    return yaml.safe_dump(dataclasses.asdict(config), sort_keys=False, allow_unicode=True)
+    text = io.StringIO()
+    _yaml().dump(dataclasses.asdict(config), text)
+    return text.getvalue()
 
 
 def differences(a: ExperimentConfig, b: ExperimentConfig) -> dict[str, tuple[Any, Any]]:
     """Both values of each setting that differs."""
-    other = dict(_leaves(b))
-    return {key: (value, other[key]) for key, value in _leaves(a) if value != other[key]}
+    other = dict(settings(b))
+    return {key: (value, other[key]) for key, value in settings(a) if value != other[key]}
+
+
+def _yaml() -> YAML:
+    # YAML 1.2, in which `1e-3` is a number and a grade called `no` is not a boolean.
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = False
+    yaml.representer.sort_base_mapping_type_on_output = False
+    return yaml
+
+
+def _plain(value: Any) -> Any:
+    """A copy, as a saved config would give it back."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _parse(text: str, source: str) -> dict[str, Any]:
     try:
-        parsed = OmegaConf.to_container(OmegaConf.create(text))  # Unlike PyYAML, reads `1e-3`.
-    except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
+        parsed = _yaml().load(text) or {}
+    except YAMLError as error:
         raise UserError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(parsed, dict):
         raise UserError(f"{source} must hold keys and their values.")
@@ -99,10 +129,11 @@ def _split(text: str) -> list[str]:
     return parts
 
 
-def _leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def settings(config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each setting's dotted key and value."""
     for name, value in vars(config).items():
         if dataclasses.is_dataclass(value):
-            yield from _leaves(value, f"{prefix}{name}.")
+            yield from settings(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
 
