@@ -1,6 +1,8 @@
 """Exports a run's model, checked on the run's own data."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,11 +27,11 @@ def export_run(
 ) -> list["poe.export.ExportReport"]:
     """Writes `saved_model/` and `model.tflite`, or the TFLite file to `output`."""
     examples = _sample(data.validation, _CHECKED, config)
-    quantizing = {}
+    quantizing: dict[str, Any] = {}
     if quantize:
         quantizing = {
             "representative": _sample(data.train, _REPRESENTATIVE, config),
-            "calibration_data": (plain_batches(data.validation, config), data.validation.labels),
+            "calibration_data": _labelled_batches(data.validation, config),
         }
     try:
         path = output or folder / "model.tflite"
@@ -43,3 +45,12 @@ def export_run(
 
 def _sample(examples: Examples, count: int, config: ExperimentConfig) -> Batch:
     return read_plain(examples, np.random.default_rng(0).permutation(len(examples))[:count], config)
+
+
+def _labelled_batches(
+    examples: Examples, config: ExperimentConfig
+) -> Iterator[tuple[Batch, Batch]]:
+    for number, batch in enumerate(plain_batches(examples, config)):
+        start = number * config.trainer.batch_size
+        rows = slice(start, start + len(batch["image"]))
+        yield batch, {target: values[rows] for target, values in examples.labels.items()}

@@ -70,7 +70,7 @@ class Loop:
                 lambda context: self.batches.dataset(first_step, context)
             )
         )
-        train_step = self._step_function()
+        train_step = self.step_function()
         while len(progress.history) < self.config.trainer.epochs:
             started = time.monotonic()
             terms = self._train_epoch(train_step, batches)
@@ -84,7 +84,7 @@ class Loop:
             on_epoch(progress.history[-1])
             self.checkpoints.save(self.variables, progress)
 
-    def _step_function(self) -> Callable[[Any, Any], tf.Tensor]:
+    def step_function(self) -> Callable[[Any, Any], tf.Tensor]:
         """A step that returns the running mean of each loss term."""
         model, strategy = self.model, self.hardware.strategy
         compiled = tf.function(model.train_step, jit_compile=True, autograph=False)

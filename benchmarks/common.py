@@ -1,0 +1,86 @@
+"""What the benchmarks share: their folders, our runs, the peer's process, and timing."""
+
+import dataclasses
+import json
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from benchmarks.budget import BATCH_SIZE, BUDGETS
+from recipes import files
+from recipes.config import overrides
+from recipes.config.experiment import ExperimentConfig
+from recipes.run_folder import RunFolder
+
+ROOT = Path(__file__).parents[1]
+Row = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    data_dir: Path
+    output_dir: Path
+    peer_python: str
+
+    def labels(self, name: str) -> Path:
+        return self.data_dir / name / "labels.csv"
+
+    def budget_config(self, name: str, seed: int = 0) -> ExperimentConfig:
+        """The default settings, at a data set's budget."""
+        budget = BUDGETS[name]
+        return configure(
+            {
+                "data.path": str(self.labels(name)),
+                "data.targets": list(budget.targets),
+                "data.image_size": budget.image_size,
+                "data.mirror": True,
+                "data.mirror_negates": budget.mirror_negates,
+                "trainer": {"epochs": budget.epochs, "batch_size": BATCH_SIZE, "seed": seed},
+                "runtime.export": False,
+            }
+        )
+
+    def train(self, name: str, config: ExperimentConfig) -> tuple[RunFolder, dict[str, Any]]:
+        """A finished run and its metrics. One from an earlier call is used as it is."""
+        from recipes.training.driver import train
+
+        folder = RunFolder(self.output_dir / "runs" / name)
+        if not folder.finished:
+            train(config, folder.path)
+        return folder, files.read_json(folder / "metrics.json")
+
+    def peer(self, module: str, *arguments: object) -> dict[str, Any]:
+        command = [self.peer_python, "-m", f"benchmarks.peer.{module}", *map(str, arguments)]
+        return json.loads(
+            subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
+        )
+
+    def peer_run(self, name: str, method: str, seed: int, folder: str = "peer") -> dict[str, Any]:
+        """The results of the peer's training. Those from an earlier call are used as they are."""
+        path = self.output_dir / folder / f"{name}-{method}-{seed}.json"
+        if not path.exists():
+            settings = {"data_dir": self.data_dir, "set": name, "method": method, "seed": seed}
+            self.peer("train", f"--output={path}", *(f"--{k}={v}" for k, v in settings.items()))
+        return files.read_json(path)
+
+
+def configure(*changes: Mapping[str, Any]) -> ExperimentConfig:
+    config = ExperimentConfig()
+    for change in changes:
+        config = overrides.override(config, change)
+    return config
+
+
+def seconds(call: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def median_seconds(calls: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:
+    """Each call's median time after two to warm up. They take turns, so drift affects all alike."""
+    rounds = [{name: seconds(call) for name, call in calls.items()} for _ in range(repeats + 2)]
+    return {name: statistics.median(times[name] for times in rounds[2:]) for name in calls}

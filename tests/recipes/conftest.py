@@ -1,0 +1,20 @@
+import logging
+import os
+
+import pytest
+
+from tests.recipes.photos import write_photos
+
+
+@pytest.fixture(scope="session")
+def labels(tmp_path_factory):
+    return write_photos(tmp_path_factory.mktemp("photos"))
+
+
+@pytest.fixture(autouse=True)
+def _undo_console(monkeypatch):
+    """Commands set up logging and the environment for a process that they own."""
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.setattr(logging.getLogger("recipes"), "handlers", [])
+    for name in ("tensorflow", "absl", "matplotlib"):
+        monkeypatch.setattr(logging.getLogger(name), "filters", [])

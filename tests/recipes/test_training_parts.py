@@ -1,0 +1,121 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_poe as poe
+from recipes.config import overrides
+from recipes.config.experiment import AugmentConfig, ExperimentConfig, TrainerConfig
+from recipes.data import Examples
+from recipes.data.store import Store
+from recipes.training import distillation
+from recipes.training.augment import augment
+from recipes.training.batches import TrainingBatches
+from recipes.training.optimizer import make_optimizer
+
+STILL = {"shift": 0, "zoom": 0, "color": 0, "blur_share": 0}
+
+
+@pytest.fixture
+def examples(tmp_path):
+    """Image i is i + 1 on its left half and 0 on its right, and has pan and age i + 1."""
+    store = Store(tmp_path, {"image": (8, 8, 3)}, 21)
+    for index in range(21):
+        image = np.zeros((8, 8, 3), "uint8")
+        image[:, :4] = index + 1
+        store.append({"image": image})
+    values = np.arange(1, 22, dtype="float32")
+    return Examples([""] * 21, {"pan": values, "age": values}, [""] * 21, store, np.arange(21))
+
+
+def make_batches(examples, **changes):
+    base = {"data.image_size": 8, "trainer.batch_size": 7, "trainer.epochs": 2, "augment": STILL}
+    config = overrides.override(overrides.override(ExperimentConfig(), base), changes)
+    return TrainingBatches(examples, config)
+
+
+def test_an_epoch_has_each_example_once_however_replicas_split_it(examples):
+    batches = make_batches(examples)
+    whole = [batches.read(step)[1]["age"] for step in range(6)]
+    assert sorted(np.concatenate(whole[:3])) == sorted(np.concatenate(whole[3:])) == [*range(1, 22)]
+    assert not np.array_equal(whole[:3], whole[3:])
+    parts = [batches.read(4, replica, 2)[1]["age"] for replica in range(2)]
+    np.testing.assert_array_equal(np.concatenate(parts), whole[4])
+
+
+def test_mirroring_is_off_until_declared_and_negates_only_its_targets(examples):
+    assert (make_batches(examples).read(0)[0]["image"][:, 0, 0, 0] > 0).all()
+    inputs, labels = make_batches(examples, data={"mirror": True, "mirror_negates": "pan"}).read(0)
+    left_minus_right = inputs["image"][:, 0, 0, 0].astype(int) - inputs["image"][:, 0, -1, 0]
+    np.testing.assert_array_equal(labels["pan"], left_minus_right)
+    np.testing.assert_array_equal(labels["age"], np.abs(left_minus_right))
+    assert left_minus_right.min() < 0 < left_minus_right.max()
+
+
+def test_each_image_gets_its_own_shift():
+    images = np.zeros((200, 16, 16, 3), "uint8")
+    images[:, 8, 8] = 255
+    config = AugmentConfig(**STILL | {"shift": 0.125})
+    moved = augment(images, (16, 16), np.zeros(200, bool), config, np.random.default_rng(0))
+    places = {tuple(np.argwhere(image[..., 0])[0]) for image in moved}
+    assert places == {(row, column) for row in range(6, 11) for column in range(6, 11)}
+
+
+def test_the_dataset_resumes_at_a_step_and_zooms_each_image(examples):
+    batches = make_batches(examples, augment={"zoom": 0.5, "color": 0.2})
+    found = list(batches.dataset(4, tf.distribute.InputContext()).as_numpy_iterator())
+    assert len(found) == 2
+    inputs, labels = batches.read(4)
+    np.testing.assert_array_equal(found[0][1]["age"], labels["age"])
+    change = (found[0][0]["image"] - inputs["image"].astype("float32")).mean(axis=(1, 2, 3))
+    assert len(np.unique(change.round(3))) > 3
+
+
+@pytest.mark.parametrize("name", ["adam", "sgd"])
+def test_the_optimizer_matches_keras_with_a_faster_last_layer(name):
+    start = np.random.default_rng(0).normal(size=(3, 2)).astype("float32")
+    body, head, *expected = (keras.Variable(start, name=f"v{index}") for index in range(4))
+    trainer = TrainerConfig(
+        optimizer=name, learning_rate=0.01, head_rate_factor=10, schedule="steps", weight_decay=0.0
+    )
+    ours = make_optimizer(trainer, 5, [head])
+    stock = [
+        keras.optimizers.Adam(rate, epsilon=1e-8)
+        if name == "adam"
+        else keras.optimizers.SGD(rate, 0.9)
+        for rate in (0.01, 0.1)
+    ]
+    for _ in range(5):
+        ours.apply([2 * body, 2 * head], [body, head])
+        for optimizer, variable in zip(stock, expected, strict=True):
+            optimizer.apply([2 * variable], [variable])
+    np.testing.assert_allclose(
+        [body.numpy(), head.numpy()], [v.numpy() for v in expected], atol=1e-5
+    )
+
+
+def test_schedules():
+    def rates(**settings):
+        optimizer = make_optimizer(TrainerConfig(learning_rate=1.0, **settings), 50, [])
+        return [float(optimizer._learning_rate(step)) for step in range(50)]
+
+    assert rates(schedule="steps", decay_at=[0.6]) == pytest.approx([1.0] * 30 + [0.1] * 20)
+    cycle = rates(warmup=0.2)
+    assert (cycle[0], cycle[10], cycle[30]) == pytest.approx((0.04, 1.0, 0.5))
+
+
+def test_a_teachers_distribution_moves_to_the_students_scale():
+    coarse, fine = poe.Scale.bins(0, 8, 2), poe.Scale.bins(0, 8, 4)
+    moved = distillation._on_scale(tf.constant([[0.2, 0.8]]), coarse, fine)
+    np.testing.assert_allclose(moved, [[0.1, 0.1, 0.4, 0.4]], atol=1e-6)
+
+
+def test_only_the_later_of_two_similar_filters_restarts():
+    layer = keras.layers.Conv2D(4, 1)
+    layer.build((None, 2, 2, 3))
+    filters = np.array([[2, 0, 0], [0, 2, 0], [-4, 0.1, 0], [0, 0, 2]], "float32").T
+    layer.kernel.assign(filters[None, None])
+    distillation.restart_similar_filters(layer, 0.25, np.random.default_rng(0))
+    after = layer.kernel.numpy()[0, 0]
+    np.testing.assert_array_equal(after[:, [0, 1, 3]], filters[:, [0, 1, 3]])
+    assert np.linalg.norm(after[:, 2]) == pytest.approx(2)
