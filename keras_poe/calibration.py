@@ -12,7 +12,7 @@ from keras_poe import decoding, links
 from keras_poe.scale import Scale
 from keras_poe.tensors import Tensor
 
-_WHOLE_SCALE_PRICE = -1e-3
+_WHOLE_SCALE_PRICE = -1.0
 
 
 @dataclasses.dataclass(frozen=True)

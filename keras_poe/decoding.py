@@ -39,7 +39,8 @@ def decode(
         prediction = median(probabilities, scale)
     if scale.names is not None:  # There is nothing between two names.
         prediction = scale.value(scale.rank(prediction))
-    return prediction, probabilities
+    # Counting would turn NaN logits into the lowest level. TFLite has no `isnan`.
+    return ops.where(ops.sum(ops.abs(logits), axis=-1) >= 0, prediction, np.nan), probabilities
 
 
 def mean(probabilities: Tensor, scale: Scale) -> Tensor:

@@ -120,11 +120,13 @@ class Head:
         return METHODS[self.method].link
 
     def make_layer(self, scale: Scale, **kwargs: Any) -> GaussianDense:
-        ordered = METHODS[self.method].ordered
+        ordered, second = METHODS[self.method].ordered, METHODS[self.method].second_loss
+        # A hinge between logits depends on their covariance, which the link's own draws ignore.
+        joint = self.sampling == "auto" and second and second[1] is losses.LogitOrderLoss
         options = {
             "link": self.link,
             "objective": self.objective,
-            "sampling": self.sampling,
+            "sampling": "joint" if joint else self.sampling,
             "num_samples": self.num_samples,
             "dropout": self.dropout,
             **(ordered or {}),

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from keras_poe.tensors import Tensor, as_vector, require
+from keras_poe.tensors import Tensor, as_vector, require, take
 
 MAX_LEVELS = 10_000
 
@@ -93,7 +93,7 @@ class Scale:
         bin's value is its middle. Their N classifiers make `count = N + 1`.
         """
         received = f"low={low}, high={high}, count={count}"
-        if not (math.isfinite(high - low) and low < high and count == int(count)):
+        if not (math.isfinite(high - low) and low < high and count % 1 == 0):
             raise ValueError(
                 f"Expected `low` below `high` and a whole `count`. Received: {received}"
             )
@@ -188,17 +188,17 @@ class Scale:
         return require(values, self.contains(values), labels, message)
 
     def decode(self, values: Any) -> np.ndarray:
-        """Values as users see them: the nearest names on a scale of names, otherwise unchanged."""
+        """Values as users see them: on a scale of names the nearest names, and "" for NaN."""
         if self.names is None:
             return np.asarray(values)
-        return np.array(self.names)[self.rank(np.asarray(values))]
+        return np.where(np.isnan(values), "", np.array(self.names)[self.rank(np.asarray(values))])
 
     def counts(self, labels: Any) -> np.ndarray:
         """The number of labels at each level."""
         return np.bincount(self.rank(self.encode(labels)), minlength=len(self))
 
     def balanced_weights(self, labels: Any) -> list[float]:
-        """Class weights under which every level that occurs counts alike, and examples average 1."""
+        """Class weights that average 1 over examples, and make the levels present count alike."""
         counts = self.counts(labels)
         weights = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
         return weights.tolist()
@@ -206,8 +206,8 @@ class Scale:
     def contains(self, values: Tensor) -> Tensor:
         """Whether each value, in an array or a tensor, is on the scale up to rounding."""
         rank = self.rank(values)
-        above = values >= _take(self.lower_bounds - self.slack, rank)
-        return above & (values <= _take(self.upper_bounds + self.slack, rank))
+        above = values >= take(self.lower_bounds - self.slack, rank)
+        return above & (values <= take(self.upper_bounds + self.slack, rank))
 
     def rank(self, values: Tensor) -> Tensor:
         """The rank of the level nearest to each value, as int32. It checks nothing."""
@@ -227,11 +227,11 @@ class Scale:
 
     def value(self, ranks: Tensor) -> Tensor:
         """The value of each rank, as float32."""
-        return _take(self.values, ranks)
+        return take(self.values, ranks)
 
     def bounds(self, lower_ranks: Tensor, upper_ranks: Tensor) -> tuple[Tensor, Tensor]:
         """The lowest and highest label in each run of levels, as float32."""
-        return _take(self.lower_bounds, lower_ranks), _take(self.upper_bounds, upper_ranks)
+        return take(self.lower_bounds, lower_ranks), take(self.upper_bounds, upper_ranks)
 
     def get_config(self) -> dict[str, Any]:
         return dict(self._config)
@@ -275,11 +275,6 @@ def as_scale(scale: Scale | dict[str, Any], argument: str = "scale") -> Scale:
     if isinstance(scale, dict):
         return Scale.from_config(scale)
     raise ValueError(f"`{argument}` must be a `keras_poe.Scale`. Received: {argument}={scale!r}")
-
-
-def _take(table: np.ndarray, ranks: Tensor) -> Tensor:
-    table = table.astype("float32")
-    return tf.gather(table, ranks) if tf.is_tensor(ranks) else table[ranks]
 
 
 def _check_count(count: int, received: str) -> None:

@@ -15,6 +15,7 @@ from keras_poe.scale import Scale
 from keras_poe.tensors import Tensor, check_choice
 
 _DEFAULT_WIDTHS = {"gaussian": 1.0, "sord": 1.0, "exponential": 1.0, "triangular": 0.05}
+_MAX_TABLE_LEVELS = 2_000  # A table holds the square of this.
 KINDS = (*_DEFAULT_WIDTHS, "beta", "binomial")
 
 
@@ -26,7 +27,7 @@ class SoftLabels:
     Args:
         kind: `"gaussian"`, `"sord"`, `"exponential"`, `"triangular"`, `"beta"` or `"binomial"`.
             The first two measure distance in the user's units, so they follow uneven levels and
-            a label's place within its bin. The others work on ranks.
+            a label's place within its bin. The others work on ranks, of up to 2,000 levels.
         width: The deviation (`"gaussian"`) or decay length (`"sord"`, `"exponential"`) in mean
             steps of the scale, by default 1; or each neighbour's share (`"triangular"`), by
             default 0.05. `"beta"` and `"binomial"` have none.
@@ -89,6 +90,11 @@ def get(identifier: SoftLabels | str | dict[str, Any] | None) -> SoftLabels | No
 
 def _table(kind: str, count: int, width: float) -> np.ndarray:
     """The distribution for each rank, a row each."""
+    if count > _MAX_TABLE_LEVELS:
+        raise ValueError(
+            f'{kind} soft labels take up to {_MAX_TABLE_LEVELS:,} levels: use "gaussian" or '
+            f'"sord". Received: a scale of {count:,} levels'
+        )
     ranks = np.arange(count)
     distance = np.abs(ranks[:, None] - ranks)
     if kind == "exponential":

@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from keras import ops
 
@@ -19,6 +20,12 @@ def as_vector(values: Tensor, name: str, dtype: str | None = "float32") -> Tenso
         raise ValueError(f"`{name}` must have shape (n,) or (n, 1). Received: shape={shape}")
     values = tf.reshape(values, (-1,))
     return values if dtype is None else ops.cast(values, dtype)
+
+
+def take(table: np.ndarray, ranks: Tensor) -> Tensor:
+    """`table[ranks]` as float32: a tensor for a tensor, and an array for an array."""
+    table = table.astype("float32")
+    return tf.gather(table, ranks) if tf.is_tensor(ranks) else table[ranks]
 
 
 def split_gaussian(embedding: Tensor) -> tuple[Tensor, Tensor]:
@@ -46,6 +53,11 @@ def require(values: Tensor, valid: Tensor, shown: Tensor, message: str) -> Tenso
         checks.append(tf.raw_ops.Assert(condition=ops.all(valid), data=data))
     with tf.control_dependencies(checks):
         return ops.where(valid, values, math.nan)
+
+
+def check_same_count(labels: Tensor, outputs: Tensor) -> None:
+    if not labels.shape[:1].is_compatible_with(outputs.shape[:1]):
+        raise ValueError(f"Received {labels.shape[0]} labels for {outputs.shape[0]} examples.")
 
 
 def check_choice(argument: str, value: Any, choices: Collection[Any]) -> None:

@@ -115,7 +115,7 @@ class OrderedBiasDense(GaussianDense):
 
     @property
     def gaps(self) -> Tensor:
-        if self.biases in ("direct", "none"):
+        if len(self.stored_bias) < 2:
             return self.bias[:-1] - self.bias[1:]
         gaps = ops.convert_to_tensor(self.stored_bias[1])
         return ops.softplus(gaps) if self.biases == "positive_gaps" else gaps
@@ -125,7 +125,7 @@ class OrderedBiasDense(GaussianDense):
         if self.biases == "none":
             return ops.zeros((self.units,))
         stored = ops.convert_to_tensor(self.stored_bias[0])
-        if self.biases == "direct" or self.units == 1:
+        if len(self.stored_bias) == 1:
             return stored
         drop = ops.concatenate([ops.zeros((1,)), ops.cumsum(self.gaps)])
         return stored + (drop[self.units // 2] - drop)
@@ -145,7 +145,8 @@ class OrderedBiasDense(GaussianDense):
 
     def penalties(self) -> dict[str, Tensor]:
         terms = {"plane": self._plane_penalty, "gap": self._gap_penalty}
-        return {name: terms[name]() for name in self.penalty_names}
+        # Keras leaves out the regularizers of frozen weights.
+        return {name: terms[name]() for name in self.penalty_names if self.trainable}
 
     def _plane_penalty(self) -> Tensor:
         """λ_p times Eq. 6. The sum of all cosines is the squared norm of the summed directions."""
@@ -164,8 +165,10 @@ class OrderedBiasDense(GaussianDense):
         return self.gap_weight * ops.sum(outside)
 
     def _to_stored(self, bias: np.ndarray) -> dict[str, np.ndarray]:
-        if self.biases in ("direct", "none"):
-            return {"bias": bias} if self.biases == "direct" else {}
+        if self.biases == "none":
+            return {}
+        if self.biases == "direct" or self.units == 1:
+            return {"bias": bias}
         gaps = -np.diff(bias)
         if self.biases == "positive_gaps":
             gaps = np.maximum(gaps, 1e-3)

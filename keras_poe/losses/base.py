@@ -6,12 +6,11 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
 from keras_poe import links, replicas
 from keras_poe.scale import Scale, as_scale
-from keras_poe.tensors import Tensor, as_vector
+from keras_poe.tensors import Tensor, as_vector, check_same_count, take
 
 
 class GlobalLoss(keras.losses.Loss):
@@ -24,10 +23,11 @@ class GlobalLoss(keras.losses.Loss):
         y_pred = ops.cast(y_pred, "float32")
         loss = super().__call__(y_true, y_pred, sample_weight)
         if self.reduction in ("sum_over_batch_size", "mean"):
-            return replicas.average(loss, ops.shape(y_pred)[0])
+            # The sum is for a replica with no examples, where Keras returns an empty vector.
+            return replicas.average(ops.sum(loss), ops.shape(y_pred)[0])
         if self.reduction == "mean_with_sample_weight":
             weight = ops.shape(y_pred)[0] if sample_weight is None else ops.sum(sample_weight)
-            return replicas.average(loss, weight)
+            return replicas.average(ops.sum(loss), weight)
         return loss
 
 
@@ -69,10 +69,9 @@ class LogitLoss(GlobalLoss):
         values = self.scale.encode_tensor(y_true)
         y_pred = ops.cast(y_pred, "float32")
         links.check_logits(y_pred, self.link, self.scale)
-        if not values.shape.is_compatible_with(y_pred.shape[:1]):
-            raise ValueError(f"Received {values.shape[0]} labels for {y_pred.shape[0]} examples.")
+        check_same_count(values, y_pred)
         if self.class_weights is not None:
-            weights = tf.gather(np.float32(self.class_weights), self.scale.rank(values))
+            weights = take(np.array(self.class_weights), self.scale.rank(values))
             sample_weight = weights * example_weights(sample_weight, values)
         loss = self.reduce(values, y_pred, sample_weight)
         return ops.where(ops.any(ops.isnan(values)), math.nan, loss)

@@ -10,7 +10,7 @@ from keras import ops
 from keras_poe import gaussians, replicas
 from keras_poe.losses.base import GlobalLoss, example_weights
 from keras_poe.scale import Scale, as_scale
-from keras_poe.tensors import Tensor, check_choice, check_not_negative, require
+from keras_poe.tensors import Tensor, check_choice, check_not_negative, check_same_count, require
 
 
 @keras.saving.register_keras_serializable(package="keras_poe")
@@ -56,11 +56,12 @@ class OrdinalDistributionLoss(GlobalLoss):
 
     def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
         labels = y_true if self.scale is None else self.scale.encode_tensor(y_true)
-        labels = _as_rows(labels)
+        labels, y_pred = _as_rows(labels), ops.cast(y_pred, "float32")
+        check_same_count(labels, y_pred)
         labels = require(labels, ops.isfinite(labels), labels, "Labels must be finite numbers.")
         weights = replicas.gather(example_weights(sample_weight, labels))
         labels = replicas.gather(labels)
-        distances = gaussians.DISTANCES[self.distance](replicas.gather(ops.cast(y_pred, "float32")))
+        distances = gaussians.DISTANCES[self.distance](replicas.gather(y_pred))
         mine = _hard_triplets if self.mining == "hard" else _all_triplets
         excess, valid = mine(*_label_distances(labels), distances, weights > 0)
         hinge = ops.sum(valid * ops.relu(excess + self.margin), axis=(1, 2))

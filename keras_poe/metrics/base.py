@@ -8,7 +8,7 @@ from keras import ops
 from keras_poe import decoding
 from keras_poe.losses.base import example_weights
 from keras_poe.scale import Scale, as_scale
-from keras_poe.tensors import Tensor, as_vector
+from keras_poe.tensors import Tensor, as_vector, check_same_count
 
 
 class SumMetric(keras.metrics.Metric):
@@ -69,7 +69,9 @@ class ScaleMetric(SumMetric):
 
         Errors are measured from the true number. Only its level is the nearest one.
         """
-        super().update_state(ops.cast(values, "float32"), self.read(y_pred), sample_weight)
+        values, predictions = as_vector(values, "y_true"), self.read(y_pred)
+        check_same_count(values, predictions)
+        super().update_state(values, predictions, sample_weight)
 
     def read(self, y_pred: Tensor) -> Tensor:
         if self.link is not None:

@@ -1,7 +1,7 @@
 """Labels in every form that `fit` takes: checked, and with names turned into ranks."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_poe.scale import Scale
+from keras_poe.tensors import take
 
 
 def by_target(labels: Any, scales: Mapping[str, Scale]) -> dict[str, Any]:
@@ -37,19 +38,57 @@ def encode(labels: Any, scales: Mapping[str, Scale]) -> Any:
     return given if isinstance(labels, Mapping) or len(given) > 1 else given[next(iter(scales))]
 
 
-def encode_data(x: Any, y: Any, scales: Mapping[str, Scale]) -> tuple[Any, Any]:
-    """The `x` and `y` of `fit`. Streams are checked before the training step, and so outside XLA."""
+def class_weigher(
+    class_weight: Mapping[Any, float], scales: Mapping[str, Scale]
+) -> Callable[..., Any]:
+    """Turns encoded labels into sample weights. Keras would round the levels to integers."""
+    if len(scales) > 1:
+        raise ValueError(
+            "`class_weight` serves one target. For several, use `Head(class_weights=...)`."
+        )
+    ((target, scale),) = scales.items()
+    table = np.ones(len(scale), "float32")
+    levels = scale.encode(np.array(list(class_weight), dtype=object), "class_weight")
+    table[scale.rank(levels)] = list(class_weight.values())
 
-    def encode_batch(*batch: Any) -> tuple[Any, ...]:
-        return (batch[0], encode(batch[1] if len(batch) > 1 else None, scales), *batch[2:])
+    def weigh(labels: Any, sample_weight: Any = None) -> Any:
+        if sample_weight is not None:
+            raise ValueError("Pass `class_weight` or sample weights, not both.")
+        return take(table, scale.rank(by_target(labels, scales)[target]))
 
+    return weigh
+
+
+def encode_data(
+    x: Any, y: Any, scales: Mapping[str, Scale], weigh: Callable[..., Any] | None = None
+) -> tuple[Any, Any]:
+    """The `x` and `y` of `fit`. Streams are checked, and weighed, before the step and its XLA."""
+
+    def encode_batch(inputs: Any, labels: Any = None, *weights: Any) -> tuple[Any, ...]:
+        labels = encode(labels, scales)
+        return inputs, labels, *(weights if weigh is None else [weigh(labels, *weights)])
+
+    return _map_batches(x, encode_batch), None if y is None else encode(y, scales)
+
+
+def without_labels(x: Any) -> Any:
+    """The `x` of `predict`. Keras and XLA fail on labels that are names, even unused ones."""
+    return _map_batches(x, lambda inputs, *_: (inputs,))
+
+
+def _map_batches(x: Any, function: Callable[..., Any]) -> Any:
+    """A stream with `function(inputs, labels, weights)` applied to each batch; arrays unchanged."""
     if isinstance(x, tf.data.Dataset):
-        return x.map(tf.autograph.experimental.do_not_convert(encode_batch)), y
+        return x.map(tf.autograph.experimental.do_not_convert(function))
     if isinstance(x, keras.utils.PyDataset):
-        return _MappedPyDataset(x, encode_batch), y
+        return _MappedPyDataset(x, function)
     if inspect.isgenerator(x):
-        return (encode_batch(*batch) for batch in x), y
-    return x, None if y is None else encode(y, scales)
+        return (function(*_parts(batch)) for batch in x)
+    return x
+
+
+def _parts(batch: Any) -> tuple[Any, ...]:
+    return tuple(batch) if isinstance(batch, tuple | list) else (batch,)
 
 
 def batches(x: Any, y: Any, batch_size: int) -> Iterator[tuple[Any, Any]]:
@@ -75,7 +114,8 @@ def batches(x: Any, y: Any, batch_size: int) -> Iterator[tuple[Any, Any]]:
     if endless:
         raise ValueError("The dataset repeats forever. Pass one that gives each example once.")
     for batch in x:
-        yield batch[0], batch[1]
+        inputs, labels, *_ = *_parts(batch), None
+        yield inputs, labels
 
 
 class _MappedPyDataset(keras.utils.PyDataset):
@@ -90,8 +130,7 @@ class _MappedPyDataset(keras.utils.PyDataset):
         return self.source.num_batches
 
     def __getitem__(self, index: int) -> Any:
-        batch = self.source[index]
-        return self.function(*batch) if isinstance(batch, tuple | list) else self.function(batch)
+        return self.function(*_parts(self.source[index]))
 
     def on_epoch_begin(self) -> None:
         self.source.on_epoch_begin()

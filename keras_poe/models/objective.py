@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_poe import heads, losses, replicas
@@ -86,8 +87,8 @@ class Objective:
         if model.embedding is not None:
             terms |= self._embedding_terms(labels, predictions[model.embedding_key], weights)
         size = ops.shape(logits)[0]
-        for name, value in (terms | penalties).items():
-            self.trackers[name].update_state(value * replicas.count(), sample_weight=size)
+        for term, value in (terms | penalties).items():
+            self.trackers[term].update_state(value * replicas.count(), sample_weight=size)
         return sum(terms.values())
 
     def _embedding_terms(
@@ -108,6 +109,11 @@ class Objective:
 
     def _teacher_loss(self, target: str, teacher: Tensor, logits: Tensor, weight: Tensor) -> Tensor:
         scale, link = self.model.scales[target], self.model.heads[target].link
+        if tuple(np.shape(teacher)[1:]) != (len(scale),):
+            raise ValueError(
+                f"`{target}_teacher` must hold probabilities of shape (n, {len(scale)}). "
+                f"Received: shape={np.shape(teacher)}"
+            )
         by_threshold = isinstance(self.terms[target]["loss"][1], losses.OrdinalCrossentropy)
         kind = losses.OrdinalCrossentropy if by_threshold else losses.ClassCrossentropy
         loss = kind(scale, link)

@@ -90,7 +90,7 @@ class OrdinalRegressor(OrdinalTrainer):
         self.score_key = outputs.unused("poe_score", targets)
 
         self.backbone = backbone
-        self.embedding = GaussianEmbedding() if embedding == "default" else embedding
+        self.embedding = GaussianEmbedding() if isinstance(embedding, str) else embedding
         # Layers are named by position: a target's name can hold any character.
         parts = list(enumerate(zip(self.heads.values(), self.scales.values(), strict=True)))
         self.head_layers = [h.make_layer(s, name=f"head_{i}") for i, (h, s) in parts]

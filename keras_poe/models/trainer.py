@@ -1,6 +1,7 @@
 """`compile`, `fit`, `evaluate` and `predict` for a model whose labels lie on scales."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -23,7 +24,7 @@ class _Untracked:
     objective: Any = None
     scoring: Any = None
     arguments: Any = None
-    forward: Callable[[Any], dict[str, Tensor]] | None = None
+    forward: Callable[[Any], Callable[[Any], dict[str, Tensor]]] | None = None
 
 
 class OrdinalTrainer(keras.Model):
@@ -56,7 +57,8 @@ class OrdinalTrainer(keras.Model):
             loss: A loss on labels and logits to replace a head's own, or a dict by target.
             loss_weights: A factor on each named target's losses.
             metrics: More metrics: a dict by target, or a list. In a list, a metric with a scale
-                serves the targets on that scale, and any other serves all.
+                serves the targets on that scale, and any other serves all. The names of this
+                package's metrics, such as `"quadratic_kappa"`, stand for them.
             weighted_metrics: The same, weighted by `sample_weight`.
             teacher_weight: The weight of a cross-entropy against a teacher's probabilities,
                 which the labels hold as `T_teacher`, of shape `(n, num_levels)`.
@@ -112,29 +114,42 @@ class OrdinalTrainer(keras.Model):
         arguments = self._state.scoring.arguments(self._encode(y), y_pred, sample_weight)
         return super().compute_metrics(x, *arguments)
 
-    def fit(
-        self, x: Any = None, y: Any = None, *args: Any, validation_data: Any = None, **kwargs: Any
-    ) -> Any:
-        if isinstance(validation_data, tuple | list):  # Refuse bad labels before the first epoch.
-            inputs, given, weights = keras.utils.unpack_x_y_sample_weight(tuple(validation_data))
-            validation_data = (*labels.encode_data(inputs, given, self.scales), weights)
-        if validation_data is not None:
-            kwargs["validation_data"] = validation_data
-        return super().fit(*labels.encode_data(x, y, self.scales), *args, **kwargs)
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        """As `keras.Model.fit`. The keys of `class_weight` are levels, in the user's units."""
+        given = inspect.signature(super().fit).bind(*args, **kwargs).arguments
+        if (validation := given.get("validation_data")) is not None:
+            x, y, weights = keras.utils.unpack_x_y_sample_weight(validation)
+            given["validation_data"] = (*labels.encode_data(x, y, self.scales), weights)
+        class_weight = given.pop("class_weight", None)
+        weigh = labels.class_weigher(class_weight, self.scales) if class_weight else None
+        x, y = labels.encode_data(given.pop("x", None), given.pop("y", None), self.scales, weigh)
+        if weigh is not None and y is not None:
+            weights = given["sample_weight"] = np.array(weigh(y, given.get("sample_weight")))
+            if validation is None:  # Keras weighs only the examples that it trains on.
+                weights[int(len(weights) * (1.0 - given.get("validation_split", 0.0))) :] = 1
+        return super().fit(x, y, **given)
 
     def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         return super().evaluate(*labels.encode_data(x, y, self.scales), *args, **kwargs)
 
-    def train_on_batch(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return super().train_on_batch(x, labels.encode(y, self.scales), *args, **kwargs)
+    def train_on_batch(
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        return_dict: bool = False,
+    ) -> Any:
+        y = labels.encode(y, self.scales)
+        if class_weight:
+            sample_weight = labels.class_weigher(class_weight, self.scales)(y, sample_weight)
+        return super().train_on_batch(x, y, sample_weight, return_dict=return_dict)
 
     def test_on_batch(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         return super().test_on_batch(x, labels.encode(y, self.scales), *args, **kwargs)
 
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> dict[str, np.ndarray]:
-        if isinstance(x, tf.data.Dataset) and isinstance(x.element_spec, tuple):
-            x = x.map(lambda inputs, *_: (inputs,))  # XLA cannot take labels that are names.
-        return self.to_predictions(super().predict(x, *args, **kwargs))
+        return self.to_predictions(super().predict(labels.without_labels(x), *args, **kwargs))
 
     def predict_on_batch(self, x: Any) -> dict[str, np.ndarray]:
         return self.to_predictions(super().predict_on_batch(x))
