@@ -62,7 +62,7 @@ def _exchange(first: Path, second: Path) -> bool:
 
 
 def _replace_in_two_steps(staged: Path, path: Path, aside: Path) -> None:
-    """A kill between the steps leaves the old folder at `aside`, and the next export restores it."""
+    """A kill between the steps leaves the old folder at `aside`, for the next export to restore."""
     shutil.rmtree(aside, ignore_errors=True)
     try:
         path.rename(aside)

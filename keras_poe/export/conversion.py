@@ -4,7 +4,7 @@ A quantized file is two conversions joined: the quantized backbone, and the rest
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def whole(serving: Serving) -> bytes:
         features = serving.features(dict(zip(names, tensors, strict=True)))
         return list(serving.predictions(features, keys).values())
 
-    model = _convert(serving, serve, list(serving.inputs.specs.values()))
+    model = _convert(serving, serve)
     flatbuffer.set_signature(model, names, keys)
     return flatbuffer.write(model)
 
@@ -51,7 +51,7 @@ class QuantizedBackbone:
             options["representative_dataset"] = lambda: (
                 list(batch.values()) for batch in named.batches(representative, 1)
             )
-        model = _convert(serving, features, list(serving.inputs.specs.values()), **options)
+        model = _convert(serving, features, **options)
         flatbuffer.set_signature(model, names, ["features"])
         self._content = flatbuffer.write(model)
         description = {"inputs": serving.inputs.describe(), "outputs": ["features"]}
@@ -98,7 +98,7 @@ class QuantizedBackbone:
         tail = _convert(
             serving,
             lambda features: list(serving.predictions(features, keys).values()),
-            [tf.TensorSpec((None, *self._shape))],
+            tf.TensorSpec((None, *self._shape)),
         )
         model = flatbuffer.read(self._content)
         flatbuffer.append(model, tail)
@@ -107,18 +107,22 @@ class QuantizedBackbone:
 
 
 def _convert(
-    serving: Serving, function: Callable[..., Any], specs: Sequence[tf.TensorSpec], **options: Any
+    serving: Serving,
+    function: Callable[..., Any],
+    features: tf.TensorSpec | None = None,
+    **options: Any,
 ) -> flatbuffer.Model:
-    weights = [weight.numpy() for weight in serving.network_weights]
+    """Converts a function of the model's inputs, or else of the backbone's `features`."""
+    specs = serving.inputs.specs.values() if features is None else [features]
+    weights = serving.weights(backbone=features is None)
 
     def frozen(*tensors: Tensor) -> Any:
         with serving.scope(weights):
             return function(*tensors)
 
-    unnamed = [tf.TensorSpec(spec.shape, spec.dtype) for spec in specs]
     with quiet():
         # Without an object to track, the converter skips saving and reloading a SavedModel.
-        traced = tf.function(frozen, autograph=False).get_concrete_function(*unnamed)
+        traced = tf.function(frozen, autograph=False).get_concrete_function(*specs)
         converter = tf.lite.TFLiteConverter.from_concrete_functions([traced])
         for option, value in options.items():
             setattr(converter, option, value)

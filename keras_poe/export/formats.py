@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -42,9 +43,15 @@ def saved_model(
         ExportError: The export disagrees with the model, or cannot be written. What was at
             `path` is untouched.
     """
+    if tf.distribute.has_strategy():
+        # In a strategy's scope the copied weights would be mirrored. Scopes belong to a thread.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(saved_model, model, path, examples, verbose).result()
     path = Path(path)
     _check_replaceable(path)
     serving, arrays = _prepare(model, examples)
+    serving = dataclasses.replace(serving, inputs=serving.inputs.with_identifiers())
+    arrays = dict(zip(serving.inputs.specs, arrays.values(), strict=True))
     description = metadata.describe(serving, "float32")
     with atomic.replacing(path) as staged, tf.device(_CPU):
         with quiet():
@@ -131,16 +138,16 @@ def _prepare(model: OrdinalRegressor, examples: Any) -> tuple[Serving, named.Arr
     if not model.built:
         raise ValueError("The model has no weights yet. Train or load it before exporting.")
     inputs = named.Inputs.of(model.backbone, examples)
-    serving, arrays = Serving(model, inputs, model.calibration), inputs.arrays(examples, "examples")
-    return serving, arrays
+    return Serving(model, inputs, model.calibration), inputs.arrays(examples, "examples")
 
 
 def _save(serving: Serving, folder: Path) -> None:
     module, keys = tf.Module(), serving.model.prediction_keys
-    module.weights = [tf.Variable(w.numpy(), trainable=False) for w in serving.network_weights]
+    copies = [(weight, tf.Variable(value, trainable=False)) for weight, value in serving.weights()]
+    module.weights = [copy for _, copy in copies]
 
     def serve(**tensors: Tensor) -> dict[str, Tensor]:
-        with serving.scope([weight.read_value() for weight in module.weights]):
+        with serving.scope((weight, copy.read_value()) for weight, copy in copies):
             return serving.predictions(serving.features(tensors), keys)
 
     with tf.device(None):

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import keras
@@ -24,13 +24,13 @@ class Serving:
     calibration: dict[str, Calibration]
 
     @contextlib.contextmanager
-    def scope(self, weights: list[Any] | None = None) -> Iterator[None]:
+    def scope(self, stand_ins: Iterable[tuple[keras.Variable, Any]] = ()) -> Iterator[None]:
         """Makes the model compute in float32 with this calibration, as constants.
 
-        `weights` stand in for `network_weights`, so that a traced graph captures none of the
-        model's own variables, which may be spread over replicas.
+        `stand_ins` pair weights with values to use for them, so that a traced graph captures none
+        of the model's own variables, which may be spread over replicas.
         """
-        state = list(zip(self.network_weights, weights, strict=True)) if weights else []
+        state = list(stand_ins)
         for target in self.model.targets:
             variable, found = self.model.decoder(target).state, self.calibration.get(target)
             state.append((variable, found.to_vector() if found else np.zeros(variable.shape)))
@@ -45,10 +45,11 @@ class Serving:
             for layer, policy in mixed:
                 layer.dtype_policy = policy
 
-    @property
-    def network_weights(self) -> list[keras.Variable]:
-        calibrations = {id(decoder.state) for decoder in self.model.decoders}
-        return [weight for weight in self.model.weights if id(weight) not in calibrations]
+    def weights(self, backbone: bool = True) -> list[tuple[keras.Variable, np.ndarray]]:
+        """Each weight and its value, apart from the calibrations."""
+        skipped = [*self.model.decoders, *([] if backbone else [self.model.backbone])]
+        unwanted = {id(weight) for layer in skipped for weight in layer.weights}
+        return [(w, w.numpy()) for w in self.model.weights if id(w) not in unwanted]
 
     def features(self, named: Mapping[str, Tensor]) -> Tensor:
         """The backbone's output."""

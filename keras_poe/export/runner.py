@@ -13,7 +13,8 @@ from keras_poe.export import inputs as named
 from keras_poe.export import metadata
 from keras_poe.export.flatbuffer import SIGNATURE
 from keras_poe.export.quiet import quiet
-from keras_poe.export.report import median_ms
+from keras_poe.export.report import ExportError, median_ms
+from keras_poe.tensors import check_count
 
 
 class TFLiteRunner:
@@ -28,14 +29,21 @@ class TFLiteRunner:
         from ai_edge_litert.interpreter import Interpreter
 
         self.metadata = description
-        with quiet():
-            self.interpreter = Interpreter(model_content=content, num_threads=num_threads)
-            self.interpreter.allocate_tensors()
+        try:
+            with quiet():
+                self.interpreter = Interpreter(model_content=content, num_threads=num_threads)
+                self.interpreter.allocate_tensors()
+        except (RuntimeError, ValueError) as error:
+            raise ExportError(f"LiteRT cannot load the TFLite model: {error}") from error
 
     def __call__(self, inputs: Any, batch_size: int = named.BATCH_SIZE) -> dict[str, np.ndarray]:
+        check_count(batch_size=batch_size)
         arrays = named.conform(inputs, self.metadata["inputs"], "inputs")
         signature = self.interpreter.get_signature_runner(SIGNATURE)
-        results = [signature(**batch) for batch in named.batches(arrays, batch_size)]
+        try:
+            results = [signature(**batch) for batch in named.batches(arrays, batch_size)]
+        except RuntimeError as error:
+            raise ExportError(f"LiteRT cannot run the TFLite model: {error}") from error
         return {
             key: as_text(np.concatenate([result[key] for result in results]))
             for key in self.metadata["outputs"]
