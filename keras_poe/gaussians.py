@@ -22,11 +22,15 @@ def distribution(embedding: Tensor) -> Any:
     return _distributions().MultivariateNormalDiag(mean, scale_diag=ops.exp(log_variance / 2))
 
 
+def by_unit(embedding: Tensor) -> Any:
+    """The same as a `Normal` for each unit, which can also sample a replica's empty batch."""
+    mean, log_variance = split_gaussian(embedding)
+    return _distributions().Normal(mean, ops.exp(log_variance / 2))
+
+
 def kl_from_standard(embedding: Tensor) -> Tensor:
     """KL divergence from N(0, I), shape `(batch,)`. Li et al. (2021), Eq. 18."""
-    mean, log_variance = split_gaussian(embedding)
-    normal = _distributions().Normal
-    return ops.sum(normal(mean, ops.exp(log_variance / 2)).kl_divergence(normal(0.0, 1.0)), axis=-1)
+    return ops.sum(by_unit(embedding).kl_divergence(_distributions().Normal(0.0, 1.0)), axis=-1)
 
 
 def symmetric_kl(embedding: Tensor) -> Tensor:

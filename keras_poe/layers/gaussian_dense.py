@@ -119,7 +119,7 @@ class GaussianDense(keras.layers.Layer):
             return link.marginalize(logits, variance, kernel)
         if self.sampling == "literal":
             seed = ops.cast(self._next_seed(), "int32")
-            samples = gaussians.distribution(inputs).sample(self.num_samples, seed=seed)
+            samples = gaussians.by_unit(inputs).sample(self.num_samples, seed=seed)
             return ops.transpose(ops.matmul(samples * mask, kernel), (1, 0, 2)) + self.bias
         draw = logit_draws.DRAWS[link.draws if self.sampling == "auto" else self.sampling]
         pairs = (self.num_samples + 1) // 2

@@ -56,6 +56,14 @@ def test_every_form_of_data_gives_the_same_result(plain, form):
     assert plain.calibrate(*data, coverage=0.5)["grade"].coverage == 0.5
 
 
+def test_generators(plain):
+    def batches():
+        yield from [(X, NAMES)] * 3
+
+    close(plain.evaluate(batches(), verbose=0), plain.test_on_batch(X, RANKS))
+    assert len(plain.predict(batches(), verbose=0)["grade"]) == 24
+
+
 @pytest.mark.parametrize(("label", "shown"), [(np.nan, "nan"), (7, "7"), (0.5, "0.5")])
 def test_a_wrong_label_is_named(plain, label, shown):
     y = np.array([*RANKS[:-1], label])

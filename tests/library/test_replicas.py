@@ -99,6 +99,7 @@ def test_replicas_draw_different_noise(strategy, options):
         layer.build((None, 2, 4))
     drawn = strategy.run(lambda: layer(tf.zeros((1, 2, 4)), training=True))
     assert not np.allclose(*strategy.experimental_local_results(drawn))
+    assert len(layer(tf.zeros((0, 2, 4)), training=True)) == 0  # A replica may get no examples.
 
 
 def test_a_replica_with_no_examples_adds_nothing(strategy):
