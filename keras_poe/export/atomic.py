@@ -56,8 +56,8 @@ def _exchange(first: Path, second: Path) -> bool:
     a, b = os.fsencode(first), os.fsencode(second)
     if sys.platform == "darwin":
         return ctypes.CDLL(None).renamex_np(a, b, _RENAME_SWAP) == 0
-    if sys.platform == "linux":
-        return ctypes.CDLL(None).renameat2(_AT_FDCWD, a, _AT_FDCWD, b, _RENAME_EXCHANGE) == 0
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "renameat2"):
+        return libc.renameat2(_AT_FDCWD, a, _AT_FDCWD, b, _RENAME_EXCHANGE) == 0
     return False
 
 

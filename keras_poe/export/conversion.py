@@ -52,6 +52,7 @@ class QuantizedBackbone:
                 list(batch.values()) for batch in named.batches(representative, 1)
             )
         model = _convert(serving, features, **options)
+        flatbuffer.run_slow_int8_in_float(model)
         flatbuffer.set_signature(model, names, ["features"])
         self._content = flatbuffer.write(model)
         description = {"inputs": serving.inputs.describe(), "outputs": ["features"]}
@@ -142,7 +143,8 @@ def _summary(error: Exception) -> str:
 
 
 def _labelled_batches(data: Any) -> Iterator[tuple[Any, Any]]:
-    if isinstance(data, tuple | list) and len(data) == 2 and not isinstance(data[1], tuple):
+    pair = isinstance(data, tuple | list) and len(data) == 2
+    if pair and not all(isinstance(part, tuple) for part in data):
         return iter([(data[0], data[1])])
     stream = data if hasattr(data, "cardinality") or hasattr(data, "num_batches") else None
     return labels.batches((batch for batch in data) if stream is None else stream, None, 0)

@@ -1,10 +1,13 @@
-"""Edits to a converted TFLite model: joining two graphs, and naming the signature."""
+"""Edits to a converted TFLite model: joining graphs, naming the signature, and speeding up int8."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
 SIGNATURE = "serving_default"
 Model = Any  # LiteRT's `ModelT`, whose schema is imported only when it is needed.
+# XNNPACK has these in float32 but not in int8, where the plain kernels are several times slower.
+_FASTER_IN_FLOAT = ("AVERAGE_POOL_2D", "BATCH_MATMUL", "HARD_SWISH")
 
 
 def read(content: bytes) -> Model:
@@ -64,6 +67,47 @@ def append(model: Model, tail: Model) -> None:
     # The oldest runtime that will do is the newer of the two parts'.
     for own, other in zip(_runtime_version(model), _runtime_version(tail), strict=False):
         own.data = max(own.data, other.data, key=_version_numbers)
+
+
+def run_slow_int8_in_float(model: Model) -> None:
+    """Puts each of `_FASTER_IN_FLOAT` between a `DEQUANTIZE` and a `QUANTIZE`."""
+    from ai_edge_litert import schema_py_generated as schema
+    from ai_edge_litert.tools import flatbuffer_utils
+
+    graph = model.subgraphs[0]
+
+    def float_twin(index: int) -> int:
+        twin = copy.copy(graph.tensors[index])
+        twin.type, twin.quantization, twin.buffer = schema.TensorType.FLOAT32, None, 0
+        graph.tensors.append(twin)
+        return len(graph.tensors) - 1
+
+    def conversion(builtin: int, source: int, result: int) -> Any:
+        code, operator = schema.OperatorCodeT(), schema.OperatorT()
+        code.builtinCode = code.deprecatedBuiltinCode = builtin
+        code.version = 2 if builtin == schema.BuiltinOperator.DEQUANTIZE else 1  # For int8.
+        operator.opcodeIndex = len(model.operatorCodes)
+        operator.inputs, operator.outputs = [source], [result]
+        model.operatorCodes.append(code)
+        return operator
+
+    def is_int8_activation(index: int) -> bool:
+        tensor = graph.tensors[index]
+        return tensor.type == schema.TensorType.INT8 and model.buffers[tensor.buffer].data is None
+
+    operators = []
+    for operator in graph.operators or ():
+        sources, result = list(operator.inputs), operator.outputs[0]
+        slow = flatbuffer_utils.opcode_to_name(model, operator.opcodeIndex) in _FASTER_IN_FLOAT
+        if not (slow and all(map(is_int8_activation, [*sources, result]))):
+            operators.append(operator)
+            continue
+        operator.inputs, operator.outputs = list(map(float_twin, sources)), [float_twin(result)]
+        for source, twin in zip(sources, operator.inputs, strict=True):
+            operators.append(conversion(schema.BuiltinOperator.DEQUANTIZE, source, twin))
+        back = conversion(schema.BuiltinOperator.QUANTIZE, operator.outputs[0], result)
+        operators += [operator, back]
+    graph.operators = operators
 
 
 def _runtime_version(model: Model) -> list[Any]:

@@ -86,6 +86,20 @@ def test_names_and_the_abstention_rule_survive_int8(tmp_path):
     assert report.calibration["grade"].tolerable_error == 1.5
 
 
+def test_int8_leaves_in_float_what_xnnpack_lacks(tmp_path):
+    keras.utils.set_random_seed(0)
+    layers = [keras.layers.Conv2D(4, 3, activation="hard_swish"), keras.layers.AveragePooling2D(2)]
+    backbone = keras.Sequential([keras.Input((8, 8, 3)), *layers, keras.layers.Conv2D(4, 3)])
+    images = np.random.default_rng(0).normal(size=(8, 8, 8, 3))
+    model = poe.OrdinalRegressor(backbone, {"y": poe.Scale.range(0, 5)})
+    report = poe.export.tflite(model, tmp_path / "m.tflite", images, "int8")
+    operations = poe.export.load_tflite(report.path).interpreter._get_ops_details()
+    types = {operation["op_name"]: operation["result_types"] for operation in operations}
+    assert types["CONV_2D"] == [np.int8]
+    assert types["HARD_SWISH"] == types["AVERAGE_POOL_2D"] == [np.float32]
+    assert report.mean_difference < 2e-3
+
+
 def test_int8_that_ruins_the_model_is_refused(model, tmp_path):
     data = simulate(20, 5)
     with pytest.raises(ExportError, match="in int8, `y` moves by"):
