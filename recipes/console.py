@@ -25,7 +25,7 @@ def start(verbose: bool = False) -> None:
     log.propagate = False
     if verbose:
         return
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     warnings.simplefilter("ignore")
     for name in ("tensorflow", "absl", "matplotlib"):

@@ -13,7 +13,7 @@ from recipes.errors import UserError
 from recipes.run_folder import RunFolder
 from recipes.training.batches import Batch, plain_batches, read_plain
 
-_CHECKED = 16
+_CHECKED = 32
 _REPRESENTATIVE = 200
 
 

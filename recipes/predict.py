@@ -50,7 +50,7 @@ def run(values: flags.FlagValues) -> None:
     console.load_tensorflow()
     model = folder.load_model()
     columns = _columns(model)
-    shapes = {name: shape[1:] for name, shape in model.backbone.input_shape.items()}
+    shapes = {name: x.shape[1:] for name, x in model.backbone.input.items()}
     batches = stream(inputs, config.data, config.trainer.batch_size, shapes)
     failures = []
     with (

@@ -61,11 +61,14 @@ class RunFolder:
         path = self / "config.yaml"
         return overrides.override(ExperimentConfig(), overrides.read_file(path), str(path))
 
-    def load_model(self) -> OrdinalRegressor:
+    def require_model(self) -> None:
         self.load_config()
-        path = self / "model.keras"
-        if not path.exists():
+        if not (self / "model.keras").exists():
             raise UserError(f"{self.path} has no model yet. Run its `train` command to the end.")
+
+    def load_model(self) -> OrdinalRegressor:
+        self.require_model()
+        path = self / "model.keras"
         import keras
 
         import keras_poe  # noqa: F401  Registers the layers.

@@ -32,9 +32,9 @@ class Teachers:
 
 def _teaching(folder: Path, student: poe.OrdinalRegressor) -> Any:
     teacher = RunFolder(folder).load_model()
-    shapes = teacher.backbone.input_shape
+    shapes = {name: x.shape for name, x in teacher.backbone.input.items()}
     lacking = [f"target `{t}`" for t in student.targets if t not in teacher.scales]
-    extra = [f"input `{name}`" for name in shapes if name not in student.backbone.input_shape]
+    extra = [f"input `{name}`" for name in shapes if name not in student.backbone.input]
     renamed = [
         f"grades of `{t}`"
         for t, scale in student.scales.items()

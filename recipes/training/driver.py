@@ -55,6 +55,10 @@ def train(
             log.info("%s is finished already.", model_dir)
         else:
             check_settings(config, data.scales)
+            for earlier in filter(
+                None, [config.model.start_from, *config.trainer.distillation.teachers]
+            ):
+                seen.refuse_leak(RunFolder(Path(earlier)), data, config.data)
             console.describe(data)
             _run_rounds(config, folder, data, hardware)
     return files.read_json(folder / "metrics.json") if hardware.is_chief else None
@@ -183,6 +187,7 @@ class _Run:
         model = build_model(self.config, self.data)
         self.checkpoints.restore_best(model.weights, progress)
         prices = calibrate(model, self.data.validation, self.config)
+        seen.record(self.folder, self.data)
         with files.replacing(self.folder / "model.keras") as partial:
             model.save(partial)
         return model, prices
@@ -190,7 +195,6 @@ class _Run:
     def _finish(self, progress: Progress) -> None:
         config, data, folder = self.config, self.data, self.folder
         model, prices = self._save_model(progress)
-        seen.record(folder, data)
         folder.update(
             training={
                 "best_epoch": progress.best_epoch,

@@ -26,7 +26,8 @@ class Predictor:
                 return {name: tf.split(x, count)[index] for name, x in inputs.items()}
 
             parts = self.strategy.experimental_distribute_values_from_function(own_part)
-            return self.strategy.gather(self.strategy.run(on_replica, args=(parts,)), axis=0)
+            result = self.strategy.run(on_replica, args=(parts,))
+            return {key: self.strategy.gather(result[key], axis=0) for key in keys}
 
         self._function = tf.function(on_all, autograph=False)
 

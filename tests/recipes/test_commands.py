@@ -156,3 +156,10 @@ def test_a_student_learns_from_teachers_over_rounds(run, labels, tmp_path):
     assert cli.main(["train", *arguments, f"--params_override={QUICK},{settings}"]) == 0
     first, last = (metrics(f)["training"]["history"] for f in (tmp_path / "round_1", tmp_path))
     assert 0 < last[-1]["level_teacher_loss"] < first[0]["level_teacher_loss"]
+
+
+def test_a_teacher_that_saw_the_test_images_is_refused(run, labels, tmp_path, capsys):
+    settings = f"trainer.distillation.teachers={run},data.split_seed=1,data.image_size=12"
+    arguments = [f"--data={labels}", "--targets=level", f"--model_dir={tmp_path}"]
+    assert cli.main(["train", *arguments, f"--params_override={QUICK},{settings}"]) == 1
+    assert "of this run's test images" in capsys.readouterr().err
