@@ -16,7 +16,8 @@ def strategy():
     assert len(tf.config.list_logical_devices("CPU")) == 2
     # Optimizing these graphs takes far longer than their few steps do.
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    yield tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    # The default reduction's collective keys clash with any other strategy's in the process.
+    yield tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"], tf.distribute.ReductionToOneDevice())
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
 
 
