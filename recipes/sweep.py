@@ -21,10 +21,9 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_list("table", None, "Tables of the papers, from `keras-poe list`.", values)
     flags.DEFINE_list("heads", None, "Methods to compare, such as ranking,corn.", values)
     flags.DEFINE_multi_string("vary", [], "A setting's values to compare: a.b=1,2,5.", values)
-    counts = {"upper_bound": MAX_REPEATS, "flag_values": values}
     folds = "Cross-validate --data in so many folds, or run so many of a protocol's."
-    flags.DEFINE_integer("folds", None, folds, lower_bound=1, **counts)
-    flags.DEFINE_integer("seeds", 1, "The number of seeds for each fold.", lower_bound=1, **counts)
+    flags.DEFINE_integer("folds", None, folds, 1, MAX_REPEATS, values)
+    flags.DEFINE_integer("seeds", 1, "The number of seeds for each fold.", 1, MAX_REPEATS, values)
     flags.DEFINE_list("metrics", [], "Further columns, such as accuracy,spearman.", values)
 
 

@@ -1,0 +1,137 @@
+"""Experiments from raw files in each data set's real format, through training, to export.
+
+By default a set of them runs that holds every builder and every backbone. With
+KERAS_POE_ALL_EXPERIMENTS=1 all do. KERAS_POE_ALL_EXPERIMENTS=quick also runs all, but those
+beyond the default set get the `tiny` backbone.
+"""
+
+import json
+import math
+import os
+import shutil
+
+import keras
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+
+from keras_poe.architectures import vgg
+from recipes import cli
+from recipes.experiments import EXPERIMENTS
+from recipes.run_folder import RunFolder
+from tests.builders.fixtures import WRITERS, write_fixture
+from tests.builders.fixtures.files import write_image
+from tests.experiments.support import config_of
+
+ALL = os.environ.get("KERAS_POE_ALL_EXPERIMENTS", "")
+TINY = {"model.backbone": "tiny"}
+NO_EXPORT = {"runtime.export": False}
+COVERING = {
+    "rendered_eyes": {},
+    "elpv": {},
+    "utkface": TINY | NO_EXPORT,
+    "pointing04": TINY | NO_EXPORT,
+    "poe_adience_classification": {},
+    "poe_aesthetics_regression": TINY,
+    "poe_hci_ranking_baseline": {},
+    "or_biwi_hopenet": {},
+    "or_biwi_fsanet": {},
+    "or_biwi_efficientnet": {},
+    "or_mpii_gaze": {},
+    "or_gaze_capture_tat": {},
+}
+
+
+@pytest.fixture(scope="module")
+def reduced(tmp_path_factory):
+    """Settings that shrink any experiment, and point it to the raw files."""
+    raw = tmp_path_factory.mktemp("raw")
+    for name in WRITERS:
+        write_fixture(name, raw)
+    for frame in raw.glob(
+        "gazecapture/*/frames/*.jpg"
+    ):  # Copies of test images are not trained on.
+        own = frame.with_name(f"{frame.parents[1].name}{frame.name}")
+        write_image(own, (120, 160))
+        own.replace(frame)
+    return {
+        "data.manual_dir": str(raw),
+        "data.tfds_dir": str(tmp_path_factory.mktemp("tfds")),
+        "data.image_size": 36,
+        "data.max_examples": 12,
+        "model.pretrained": False,
+        "trainer.epochs": 1,
+        "trainer.batch_size": 12,
+        "runtime.precision": "float32",
+        "runtime.report": False,
+    }
+
+
+@pytest.fixture
+def folder(tmp_path):
+    yield tmp_path
+    shutil.rmtree(tmp_path)  # A run holds up to 300 MB.
+    keras.backend.clear_session()
+
+
+@pytest.fixture(autouse=True)
+def narrow_vgg16(monkeypatch):
+    """fc6 and fc7 hold 120 million weights at any image size, so they get 64 units here."""
+    dense = vgg.dense_relu
+    monkeypatch.setattr(vgg, "dense_relu", lambda x, name, units: dense(x, name, 64))
+
+
+def as_flag(settings):
+    return f"--params_override={json.dumps(settings)}"
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS if ALL else COVERING)
+def test_from_raw_files_to_export(name, reduced, folder):
+    own, settings = config_of(name), dict(reduced)
+    if ALL != "1":
+        settings |= COVERING.get(name, TINY) | ({"runtime.export": True} if ALL else {})
+    if own.model.embedding.units:
+        settings["model.embedding.units"] = 16
+    if own.data.builder == "rendered_eyes":
+        settings["data.builder"] = "rendered_eyes/tiny"
+    settings["trainer.distillation.rounds"] = min(2, own.trainer.distillation.rounds)
+    arguments = ["train", f"--experiment={name}", f"--model_dir={folder}", as_flag(settings)]
+    assert cli.main(arguments) == 0
+
+    metrics = json.loads((folder / "metrics.json").read_text(encoding="utf-8"))
+    assert list(metrics["targets"]) == own.data.targets
+    for metric in ("mae", *EXPERIMENTS[name].published):
+        metric, _, target = metric.partition("/")
+        scores = metrics | metrics["targets"][target or own.data.targets[0]]
+        assert math.isfinite(scores[metric])
+    if RunFolder(folder).load_config().runtime.export:
+        assert (folder / "saved_model/saved_model.pb").exists()
+        runner = Interpreter(str(folder / "model.tflite")).get_signature_runner()
+        assert set(runner.get_input_details()) == {"image", *own.data.inputs}
+        assert set(runner.get_output_details()) >= set(own.data.targets)
+
+
+def test_a_sweep_pretrains_on_imdb_wiki_once_for_all_morph_runs(reduced, folder, capsys):
+    settings = reduced | TINY | {"model.pretrained": True, "model.embedding.units": 16}
+    settings["trainer.learning_rate"] = 0.0  # So that the runs end with the weights they got.
+    name = "poe_morph2_ranking"
+    arguments = ["sweep", f"--experiment={name}", f"--model_dir={folder}", as_flag(settings)]
+    assert cli.main([*arguments, "--folds=1", "--seeds=2"]) == 0
+    printed = capsys.readouterr()
+    assert printed.err.count("Pre-training") == 1 and "2.43 ± 0.01" in printed.out
+    first = RunFolder(folder / "pretraining/imdb_wiki_embedded").load_model()
+    then = RunFolder(folder / name / "fold0_seed1").load_model()
+    np.testing.assert_array_equal(first.embedding.mean.kernel, then.embedding.mean.kernel)
+    assert cli.main([*arguments, "--folds=6"]) == 1
+    assert "the protocol has 5" in capsys.readouterr().err
+
+
+def test_the_default_set_holds_every_builder_and_backbone():
+    def parts(config):
+        return {config.data.builder, config.data.test_builder, config.model.backbone}
+
+    covered = {"morph2", "imdb_wiki"}  # By the sweep above.
+    for name, settings in COVERING.items():
+        covered |= parts(config_of(name, as_flag(settings)))
+    assert covered >= {part for name in EXPERIMENTS for part in parts(config_of(name))}
+    assert covered >= set(WRITERS)
