@@ -34,7 +34,7 @@ COVERING = {
     "poe_adience_classification": {},
     "poe_aesthetics_regression": TINY,
     "poe_hci_ranking_baseline": {},
-    "or_biwi_hopenet": {},
+    "or_biwi_hopenet": NO_EXPORT,  # The export of `elpv` has the same operations.
     "or_biwi_fsanet": {},
     "or_biwi_efficientnet": {},
     "or_mpii_gaze": {},
