@@ -71,7 +71,8 @@ def pipeline(setup: Setup) -> list[Row]:
 
     def five_epochs(config: ExperimentConfig) -> None:
         with contextlib.closing(prepare(config.data, setup.output_dir)) as data:
-            for _ in TrainingBatches(data.train, config).dataset(0, tf.distribute.InputContext()):
+            batches = TrainingBatches(data.train, data.scales, config)
+            for _ in batches.dataset(0, tf.distribute.InputContext()):
                 pass
 
     rows = []

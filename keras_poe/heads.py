@@ -24,6 +24,7 @@ class Method:
     ordered: dict[str, Any] | None = None  # Arguments of an `OrderedBiasDense`, if it has one.
     soft_labels: soft.SoftLabels | None = None
     second_loss: tuple[str, type[LogitLoss], float] | None = None  # Name, loss and weight.
+    initial_variance: float = 1.0  # Of the kernel, as a multiple of Glorot's.
 
 
 def _thresholds(ordered: dict[str, Any] | None = None, **more: Any) -> Method:
@@ -61,8 +62,15 @@ METHODS = {
     "weighted_kappa": Method("softmax", losses.WeightedKappaLoss),
     "class_distance": Method("softmax", losses.ClassDistanceLoss),
     "softmax_ranking": Method("softmax", losses.OrdinalCrossentropy),
+    # Thresholds charge for distance, and levels reward being exact where that is possible.
+    "hybrid": Method(
+        "softmax",
+        losses.OrdinalCrossentropy,
+        second_loss=("level", losses.ClassCrossentropy, 0.5),
+        initial_variance=1e-2,
+    ),
 }
-DEFAULT_METHOD = "ranking"
+DEFAULT_METHOD = "hybrid"
 
 
 @keras.saving.register_keras_serializable(package="keras_poe")
@@ -79,8 +87,8 @@ class Head:
         class_weights: A weight for each level; see `Scale.balanced_weights`.
         loss_weight: The weight of the main loss. The papers' is 1. The default makes it about
             as large on any scale.
-        second_loss_weight: The weight of the spread loss of `"regression"`, or of the hinge of
-            `"ordered_weights_only"` and `"ordered_combined"`.
+        second_loss_weight: The weight of the level loss of `"hybrid"`, the spread loss of
+            `"regression"`, or the hinge of `"ordered_weights_only"` and `"ordered_combined"`.
         layer_options: Further arguments of the layer, such as `OrderedBiasDense`'s `max_gap`.
         loss_options: Further arguments of the loss, such as `ClassDistanceLoss`'s `power`.
 
@@ -129,6 +137,9 @@ class Head:
             "sampling": "joint" if joint else self.sampling,
             "num_samples": self.num_samples,
             "dropout": self.dropout,
+            "kernel_initializer": keras.initializers.VarianceScaling(
+                METHODS[self.method].initial_variance, "fan_avg", "uniform"
+            ),
             **(ordered or {}),
             **self.layer_options,
         }
@@ -141,17 +152,20 @@ class Head:
     def make_losses(self, scale: Scale) -> dict[str, tuple[float, LogitLoss]]:
         """The weight and loss of each term, by the end of its logged name."""
         method = METHODS[self.method]
-        options = {"link": self.link, "class_weights": self.class_weights, **self.loss_options}
-        if method.loss in _CROSSENTROPIES:
-            options["soft_labels"] = self.soft_labels or method.soft_labels
+
+        def make(loss: type[LogitLoss], **options: Any) -> LogitLoss:
+            if loss in _CROSSENTROPIES:
+                options["soft_labels"] = self.soft_labels or method.soft_labels
+            return loss(scale, link=self.link, class_weights=self.class_weights, **options)
+
         weight = self.loss_weight
         if weight is None:
             weight = default_weight(method.loss, scale)
-        terms = {"loss": (weight, method.loss(scale, **options))}
+        terms = {"loss": (weight, make(method.loss, **self.loss_options))}
         if method.second_loss is not None:
             name, loss, weight = method.second_loss
             weight = weight if self.second_loss_weight is None else self.second_loss_weight
-            terms[f"{name}_loss"] = (weight, loss(scale))
+            terms[f"{name}_loss"] = (weight, make(loss))
         return terms
 
     def get_config(self) -> dict[str, Any]:

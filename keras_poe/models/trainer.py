@@ -54,7 +54,7 @@ class OrdinalTrainer(keras.Model):
 
         Args:
             optimizer: As in `keras.Model.compile`, like all arguments not listed here.
-            loss: A loss on labels and logits to replace a head's own, or a dict by target.
+            loss: A loss on labels and logits to replace a head's main one, or a dict by target.
             loss_weights: A factor on each named target's losses.
             metrics: More metrics: a dict by target, or a list. In a list, a metric with a scale
                 serves the targets on that scale, and any other serves all. The names of this

@@ -82,6 +82,20 @@ def _build(name: str, shapes: dict[str, tuple[int, ...]], pretrained: bool) -> k
     return presets.build_preset(name, folder, shapes, pretrained)
 
 
+def learning_rate(name: str) -> float:
+    """A peak rate for Adam that suits the backbone.
+
+    Adam's steps ignore the size of the weights. ResNet-18's here are about 0.25, ten times those
+    of VGG-16, which also has no batch norm to absorb a large step.
+    """
+    known = _BY_REPOSITORY.get(name.removeprefix("hf://"), name)
+    if "vgg" in known or known == "itracker":
+        return 2e-4
+    if known.startswith(("mobilenet_v3", "efficientnet_b0")):
+        return 1e-3
+    return 3e-3 if known in NAMES else 5e-4
+
+
 def embedding_weights(name: str, pretrained: bool) -> tuple[np.ndarray, np.ndarray] | None:
     """The kernel and bias that the embedding's mean starts from: fc7 for `vgg16_fc6`."""
     if name != "vgg16_fc6" or not pretrained:

@@ -27,6 +27,7 @@ _RANGES = {
     "augment.color": (0, 1),
     "augment.blur_share": (0, 1),
     "augment.blur": (0, 1),
+    "augment.blur_doubt": (0, 100),
     "trainer.epochs": (1, 1_000_000),
     "trainer.batch_size": (1, 65_536),
     "trainer.seed": (0, 2**31 - 1),
@@ -50,7 +51,8 @@ def check(config: ExperimentConfig) -> None:
         if (value := operator.attrgetter(key)(config)) not in choices:
             raise UserError(f"`{key}` must be one of {list(choices)}. Received: {value!r}")
     for key, (low, high) in _RANGES.items():
-        if not low <= (value := operator.attrgetter(key)(config)) <= high:
+        value = operator.attrgetter(key)(config)
+        if value is not None and not low <= value <= high:
             raise UserError(f"`{key}` must be from {low:,} to {high:,}. Received: {value}")
     if not all(0 < share < 1 for share in config.trainer.decay_at):
         raise UserError(

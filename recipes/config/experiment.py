@@ -28,7 +28,7 @@ class ModelConfig:
     start_from: str = ""  # A finished run whose backbone this one starts from.
 
     # The arguments of `Head`.
-    head: str = "ranking"
+    head: str = "hybrid"
     objective: str = "marginal"
     sampling: str = "auto"
     num_samples: int = 50
@@ -54,6 +54,7 @@ class AugmentConfig:
     color: float = 0.0  # The largest change of brightness and of contrast, as a share.
     blur_share: float = 0.1  # The share of images that are blurred.
     blur: float = 0.1  # Their largest radius, as a share of the shorter side.
+    blur_doubt: float = 1.0  # Noise on their labels, in scale ranges for each such share.
 
 
 @dataclass
@@ -70,8 +71,8 @@ class TrainerConfig:
     batch_size: int = 32  # Over all replicas.
     seed: int = 0
     optimizer: str = "adam"  # Or `sgd`, with `momentum`.
-    learning_rate: float = 1e-3
-    head_rate_factor: float = 1.0  # The last layers' rate, as a multiple.
+    learning_rate: float | None = None  # By default, one that suits the backbone.
+    head_rate_factor: float | None = None  # The last layers' rate, as a multiple.
     momentum: float = 0.9
     weight_decay: float = 0.0
     schedule: str = "one_cycle"  # Or `steps`: constant, and divided by 10 at `decay_at`.

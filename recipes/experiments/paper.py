@@ -10,6 +10,7 @@ PLAIN = {
     "augment.color": 0.0,
     "augment.blur_share": 0.0,
     "augment.blur": 0.0,
+    "augment.blur_doubt": 0.0,
     "model.pretrained": True,
     "model.objective": "expected",
     "model.sampling": "auto",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image, ImageFilter
 
+from keras_poe import Scale
 from keras_poe.tensors import Tensor
 from recipes.config.experiment import AugmentConfig
 
@@ -13,10 +14,27 @@ def blurred(image: np.ndarray, radius: float) -> np.ndarray:
     return np.asarray(Image.fromarray(image).filter(ImageFilter.GaussianBlur(float(radius))))
 
 
+def draw_blur(count: int, config: AugmentConfig, random: np.random.Generator) -> np.ndarray:
+    """Each image's blur radius, as a share of its shorter side; 0 for most."""
+    return random.uniform(0, config.blur, count) * (random.random(count) < config.blur_share)
+
+
+def doubted(
+    labels: np.ndarray, scale: Scale, doubt: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """Labels with noise of `doubt` times the scale's range, back on the scale.
+
+    On blurred images it teaches the model to be less sure, even where it could still guess well.
+    """
+    noisy = labels + random.normal(size=len(labels)) * doubt * (scale.high - scale.low)
+    return np.where(doubt > 0, scale.value(scale.rank(noisy)), labels)
+
+
 def augment(
     images: np.ndarray,
     size: tuple[int, int],
     mirrored: np.ndarray,
+    blur: np.ndarray,
     config: AugmentConfig,
     random: np.random.Generator,
 ) -> np.ndarray:
@@ -26,16 +44,14 @@ def augment(
     padded = np.pad(images, ((0, 0), (shift, shift), (shift, shift), (0, 0)), mode="edge")
     tops = random.integers(padded.shape[1] - height + 1, size=count)
     lefts = random.integers(padded.shape[2] - width + 1, size=count)
-    radii = random.uniform(0, config.blur * min(size), count)
-    radii *= random.random(count) < config.blur_share
     result = np.empty((count, height, width, 3), "uint8")
     # Whole pixels move several times faster than single bytes do.
     source, target = padded.view("V3"), result.view("V3")
     for index, (top, left) in enumerate(zip(tops, lefts, strict=True)):
         crop = source[index, top : top + height, left : left + width]
         target[index] = crop[:, ::-1] if mirrored[index] else crop
-        if radii[index]:
-            result[index] = blurred(result[index], radii[index])
+        if blur[index]:
+            result[index] = blurred(result[index], blur[index] * min(size))
     return result
 
 

@@ -1,15 +1,16 @@
 """Batches from stored examples, read as they are needed."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from keras_poe import Scale
 from recipes.config.experiment import ExperimentConfig
 from recipes.data import Examples, as_size, center_crop
-from recipes.training.augment import augment, resampling_layers
+from recipes.training.augment import augment, doubted, draw_blur, resampling_layers
 
 Batch = dict[str, np.ndarray]
 
@@ -39,8 +40,11 @@ class TrainingBatches:
     So a resumed run goes on where it stopped, and each worker reads only its own part.
     """
 
-    def __init__(self, examples: Examples, config: ExperimentConfig) -> None:
+    def __init__(
+        self, examples: Examples, scales: Mapping[str, Scale], config: ExperimentConfig
+    ) -> None:
         self.examples = examples
+        self.scales = scales
         self.config = config
         self.batch_size = min(config.trainer.batch_size, len(examples))
         # The examples left over differ from epoch to epoch.
@@ -57,16 +61,18 @@ class TrainingBatches:
         indices = np.array_split(indices, replicas)[replica]
         random = np.random.default_rng([config.trainer.seed, 1, step, replica])
         mirrored = data.mirror & (random.random(len(indices)) < 0.5)
+        blur = draw_blur(len(indices), config.augment, random)
         inputs = self.examples.read(indices)
         for name, x in inputs.items():
             if x.ndim == 4:
                 inputs[name] = augment(
-                    x, as_size(data.image_size), mirrored, config.augment, random
+                    x, as_size(data.image_size), mirrored, blur, config.augment, random
                 )
         labels = {target: values[indices] for target, values in self.examples.labels.items()}
         for target in data.mirror_negates:
             labels[target] = np.where(mirrored, -labels[target], labels[target])
-        return inputs, labels
+        doubt = blur * config.augment.blur_doubt
+        return inputs, {t: doubted(labels[t], s, doubt, random) for t, s in self.scales.items()}
 
     def dataset(self, first_step: int, context: Any) -> tf.data.Dataset:
         """For one worker: the batches of its replicas in turn, from `first_step` on."""

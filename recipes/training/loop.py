@@ -39,11 +39,11 @@ class Loop:
     ) -> None:
         self.model, self.data, self.config = model, data, config
         self.hardware, self.checkpoints = hardware, checkpoints
-        self.batches = TrainingBatches(data.train, config)
+        self.batches = TrainingBatches(data.train, data.scales, config)
         distillation = config.trainer.distillation
         head_variables = [v for layer in model.head_layers for v in layer.trainable_variables]
         with hardware.strategy.scope():
-            optimizer = make_optimizer(config.trainer, self.batches.steps, head_variables)
+            optimizer = make_optimizer(config, self.batches.steps, head_variables)
             model.compile(
                 optimizer,
                 teacher_weight=distillation.weight if distillation.teachers else 0.0,

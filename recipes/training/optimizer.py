@@ -8,11 +8,19 @@ import keras
 import tensorflow as tf
 
 from keras_poe.tensors import Tensor
-from recipes.config.experiment import TrainerConfig
+from recipes import backbones
+from recipes.config.experiment import ExperimentConfig
 
 
-def make_optimizer(trainer: TrainerConfig, steps: int, head_variables: Sequence[Any]) -> Any:
-    rate = trainer.learning_rate
+_HEAD_RATE = 1e-3
+
+
+def make_optimizer(config: ExperimentConfig, steps: int, head_variables: Sequence[Any]) -> Any:
+    trainer = config.trainer
+    rate, factor = trainer.learning_rate, trainer.head_rate_factor
+    if rate is None:
+        rate = backbones.learning_rate(config.model.backbone)
+        factor = _HEAD_RATE / rate if factor is None else factor
     if trainer.schedule == "one_cycle":
         rising = min(round(trainer.warmup * steps), steps - 1)
         schedule = keras.optimizers.schedules.CosineDecay(
@@ -29,7 +37,9 @@ def make_optimizer(trainer: TrainerConfig, steps: int, head_variables: Sequence[
         adam=trainer.optimizer == "adam",
         momentum=trainer.momentum,
         decay=trainer.weight_decay,
-        rate_factors={variable.path: trainer.head_rate_factor for variable in head_variables},
+        rate_factors={}
+        if factor is None
+        else {variable.path: factor for variable in head_variables},
     )
 
 

@@ -31,7 +31,9 @@ def examples(tmp_path):
 def make_batches(examples, **changes):
     base = {"data.image_size": 8, "trainer.batch_size": 7, "trainer.epochs": 2, "augment": STILL}
     config = overrides.override(overrides.override(ExperimentConfig(), base), changes)
-    return TrainingBatches(examples, config)
+    return TrainingBatches(
+        examples, dict.fromkeys(examples.labels, poe.Scale.range(-21, 21)), config
+    )
 
 
 def test_an_epoch_has_each_example_once_however_replicas_split_it(examples):
@@ -52,11 +54,38 @@ def test_mirroring_is_off_until_declared_and_negates_only_its_targets(examples):
     assert left_minus_right.min() < 0 < left_minus_right.max()
 
 
+def test_only_blurred_images_get_doubtful_labels(examples):
+    batches = make_batches(examples, augment={"blur_share": 0.5, "blur": 0.5, "blur_doubt": 1})
+    pairs = [batches.read(step) for step in range(6)]
+    images = np.concatenate([inputs["image"] for inputs, _ in pairs])
+    ages = np.concatenate([labels["age"] for _, labels in pairs])
+    sharp = (images[:, :, 4] == 0).all(axis=(1, 2)) & (images[:, 0, 0, 0] > 10)
+    blurred = images[:, 0, 7, 0] > 0
+    np.testing.assert_array_equal(ages[sharp], images[sharp, 0, 0, 0])
+    assert ages[blurred].min() < 0  # No true label is.
+    assert poe.Scale.range(-21, 21).contains(ages).all()
+
+
+def test_the_default_rate_follows_the_backbone_and_the_heads_does_not():
+    head = keras.Variable([0.0], name="head")
+    for backbone, rate in (
+        ("resnet18", 3e-3),
+        ("hf://timm/resnet18.a1_in1k", 3e-3),
+        ("vgg16", 2e-4),
+    ):
+        changes = {"model.backbone": backbone, "trainer.schedule": "steps"}
+        optimizer = make_optimizer(overrides.override(ExperimentConfig(), changes), 5, [head])
+        assert float(optimizer.learning_rate) == pytest.approx(rate)
+        assert optimizer.rate_factors[head.path] * rate == pytest.approx(1e-3)
+
+
 def test_each_image_gets_its_own_shift():
     images = np.zeros((200, 16, 16, 3), "uint8")
     images[:, 8, 8] = 255
     config = AugmentConfig(**STILL | {"shift": 0.125})
-    moved = augment(images, (16, 16), np.zeros(200, bool), config, np.random.default_rng(0))
+    moved = augment(
+        images, (16, 16), np.zeros(200, bool), np.zeros(200), config, np.random.default_rng(0)
+    )
     places = {tuple(np.argwhere(image[..., 0])[0]) for image in moved}
     assert places == {(row, column) for row in range(6, 11) for column in range(6, 11)}
 
@@ -78,7 +107,7 @@ def test_the_optimizer_matches_keras_with_a_faster_last_layer(name):
     trainer = TrainerConfig(
         optimizer=name, learning_rate=0.01, head_rate_factor=10, schedule="steps", weight_decay=0.0
     )
-    ours = make_optimizer(trainer, 5, [head])
+    ours = make_optimizer(ExperimentConfig(trainer=trainer), 5, [head])
     stock = [
         keras.optimizers.Adam(rate, epsilon=1e-8)
         if name == "adam"
@@ -96,7 +125,9 @@ def test_the_optimizer_matches_keras_with_a_faster_last_layer(name):
 
 def test_schedules():
     def rates(**settings):
-        optimizer = make_optimizer(TrainerConfig(learning_rate=1.0, **settings), 50, [])
+        optimizer = make_optimizer(
+            ExperimentConfig(trainer=TrainerConfig(learning_rate=1.0, **settings)), 50, []
+        )
         return [float(optimizer._learning_rate(step)) for step in range(50)]
 
     assert rates(schedule="steps", decay_at=[0.6]) == pytest.approx([1.0] * 30 + [0.1] * 20)
