@@ -11,6 +11,8 @@ DEMO := runs/demo
 
 demo: .venv/installed
 	$(BIN)/keras-poe train --experiment=rendered_eyes --model_dir=$(DEMO)
+	$(BIN)/python examples/gaze_on_device.py $(DEMO)/model.tflite --output $(DEMO)/gaze.png \
+		$$($(BIN)/python examples/sample_eye.py $(DEMO)/eye.png)
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile

@@ -52,7 +52,7 @@ class AugmentConfig:
     shift: float = 0.0625  # The largest shift, as a share of the shorter side.
     zoom: float = 0.0  # The largest change of size, as a share.
     color: float = 0.0  # The largest change of brightness and of contrast, as a share.
-    blur_share: float = 0.1  # The share of images that are blurred.
+    blur_share: float = 0.05  # The share of images that are blurred.
     blur: float = 0.1  # Their largest radius, as a share of the shorter side.
     blur_doubt: float = 1.0  # Noise on their labels, in scale ranges for each such share.
 
