@@ -95,7 +95,7 @@ def time_to_accuracy(setup: Setup) -> list[Row]:
 def _race(setup: Setup, name: str, epochs: int, goal: float) -> tuple[float, float]:
     """The error and time at the first epoch that reaches `goal`, or else at the best one."""
     config = overrides.override(setup.budget_config(name), {"trainer.epochs": epochs})
-    hardware, started, marks = choose(config.runtime), time.perf_counter(), []
+    hardware, started, marks = choose(config), time.perf_counter(), []
 
     def mark(row: dict[str, float]) -> None:
         error = sum(value for key, value in row.items() if key.startswith("val_"))

@@ -20,7 +20,8 @@ _COUNTS = (1, 100, 10_000)
 def interfaces(setup: Setup) -> list[Row]:
     config = setup.budget_config("utkface")
     folder, _ = setup.train("utkface-0", config)
-    model, times = folder.load_model(), {}
+    model = folder.load_model()
+    times: dict[str, float] = {}
     with contextlib.closing(prepare(config.data, setup.output_dir)) as data:
         images = read_plain(data.test, np.arange(max(_COUNTS)) % len(data.test), config)["image"]
         model.predict(images[:33], verbose=0)

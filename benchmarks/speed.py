@@ -1,6 +1,7 @@
 """Training steps, the input pipeline and one-image latency, each beside its rival."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -32,7 +33,7 @@ def overhead(setup: Setup) -> list[Row]:
     rows = []
     for size in _SIZES:
         config, data = _few_faces(setup, size)
-        variants = {"plain": _PLAIN, "both": _BOTH_PAPERS, "default": {}}
+        variants: dict[str, Any] = {"plain": _PLAIN, "both": _BOTH_PAPERS, "default": {}}
         steps = {name: _step(setup, config, data, change) for name, change in variants.items()}
         times = median_seconds(steps, 40)
         rows.append(
@@ -80,7 +81,7 @@ def pipeline(setup: Setup) -> list[Row]:
         size = "--image_size={}x{}".format(*budget.image_size)
         peer = setup.peer("speed", "pipeline", f"--label_file={setup.labels(name)}", size)
         config = overrides.override(setup.budget_config(name), {"trainer.epochs": 5})
-        own, theirs = seconds(lambda config=config: five_epochs(config)), peer["seconds"]["best"]
+        own, theirs = seconds(functools.partial(five_epochs, config)), peer["seconds"]["best"]
         rows.append(
             {"Set": name, "Seconds": own, "DataLoader": theirs, "Times faster": theirs / own}
         )
@@ -119,7 +120,7 @@ def _step(
 ) -> Callable[[], object]:
     """The driver's own training step, on batches that are ready."""
     config = overrides.override(config, changes)
-    hardware = choose(config.runtime)
+    hardware = choose(config)
     model = build_model(config, data, hardware.policy)
     loop = Loop(model, data, config, hardware, Checkpoints(setup.output_dir, writes=False))
     step = loop.step_function()

@@ -149,6 +149,8 @@ class OrdinalTrainer(keras.Model):
         return super().test_on_batch(x, labels.encode(y, self.scales), *args, **kwargs)
 
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> dict[str, np.ndarray]:
+        if not args and set(kwargs) <= {"verbose"} and self._is_one_batch(x):
+            return self.predict_on_batch(x)  # Keras's input pipeline would take longer than this.
         return self.to_predictions(super().predict(labels.without_labels(x), *args, **kwargs))
 
     def predict_on_batch(self, x: Any) -> dict[str, np.ndarray]:
@@ -178,6 +180,12 @@ class OrdinalTrainer(keras.Model):
                 if key in predictions:
                     predictions[key] = scale.decode(predictions[key])
         return predictions
+
+    def _is_one_batch(self, x: Any) -> bool:
+        arrays = keras.tree.flatten(x)
+        plain = all(isinstance(a, np.ndarray) and a.ndim and a.dtype != object for a in arrays)
+        sizes = {len(array) for array in arrays} if plain else set()
+        return self._distribute_strategy is None and len(sizes) == 1 and 0 < sizes.pop() <= 32
 
     def _encode(self, y: Any) -> dict[str, Tensor]:
         given = labels.by_target(y, self.scales)

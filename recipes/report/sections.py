@@ -71,8 +71,8 @@ def _training(evidence: Evidence) -> Content:
     yield Panel(
         "Training loss",
         plots.loss_curves(history, best_epoch=best),
-        "The total should fall and level off. Terms have different weights in it, so read the "
-        "trend of each, not its size.",
+        "The total should fall and level off. It is the sum of the terms, whose sizes follow "
+        "their weights, so read the trend of each.",
     )
     for name, target in evidence.targets.items():
         if any(math.isfinite(row.get(f"val_{name}_mae", math.nan)) for row in history):
@@ -236,5 +236,10 @@ def _thresholds(targets: Targets) -> Content:
                 "biases do not tell neighbouring levels apart.",
                 findings.in_order(summary["biases_in_order"]),
             )
-        if len(target.levels) == 2 and target.threshold_logits is not None:
+        if target.threshold_logits is None:
+            yield (
+                f"{name}: this head has no threshold logits, so none can be out of order. "
+                "The ranking and ordered heads have them."
+            )
+        elif len(target.levels) == 2:
             yield f"{name}: two levels have one threshold, so there is no order to show."

@@ -41,7 +41,7 @@ def train(
         model_dir: The run's folder: a new one, or that of this same run.
         data: `config.data`, if the caller has prepared it already.
     """
-    hardware, folder = choose(config.runtime), RunFolder(model_dir)
+    hardware, folder = choose(config), RunFolder(model_dir)
     console.set_chief(hardware.is_chief)
     folder.check(config)
     with contextlib.ExitStack() as stack:

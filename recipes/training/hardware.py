@@ -2,13 +2,13 @@
 
 import dataclasses
 import os
+from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-from recipes.config.experiment import RuntimeConfig
+from recipes.config.experiment import ExperimentConfig
 from recipes.errors import UserError
 
 
@@ -34,9 +34,9 @@ class Hardware:
 _chosen: dict[str, Any] = {}
 
 
-def choose(runtime: RuntimeConfig) -> Hardware:
+def choose(config: ExperimentConfig) -> Hardware:
     """Call it before any other TensorFlow work, which fixes the devices."""
-    gpus = tf.config.list_physical_devices("GPU")
+    runtime, gpus = config.runtime, tf.config.list_physical_devices("GPU")
     name = runtime.distribution_strategy
     if name == "auto":
         several = len(gpus) > 1 or runtime.cpu_devices > 1
@@ -50,7 +50,9 @@ def choose(runtime: RuntimeConfig) -> Hardware:
         raise UserError("`runtime.xla` needs a single replica: XLA cannot span their exchanges.")
     return Hardware(
         strategy=strategy,
-        policy=_policy(gpus) if runtime.precision == "auto" else runtime.precision,
+        policy=_policy(gpus, config.model.backbone)
+        if runtime.precision == "auto"
+        else runtime.precision,
         xla=bool(gpus) and single if runtime.xla is None else runtime.xla,
         is_chief=name != "multi_worker_mirrored" or strategy.extended.should_checkpoint,
     )
@@ -72,12 +74,15 @@ def _strategy(name: str, cpu_devices: int, has_gpus: bool) -> Any:
     return tf.distribute.get_strategy()
 
 
-def _policy(gpus: list[Any]) -> str:
+def _policy(gpus: list[Any], backbone: str) -> str:
     """Mixed precision where the hardware has instructions for it."""
     if not gpus:
-        features = np._core._multiarray_umath.__cpu_features__
-        native = features.get("AVX512BF16") and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
-        return "mixed_bfloat16" if native else "float32"
+        cpuinfo = Path("/proc/cpuinfo")
+        native = cpuinfo.exists() and "avx512_bf16" in cpuinfo.read_text()
+        # Depthwise convolutions are slower in bfloat16.
+        depthwise = any(name in backbone for name in ("mobilenet", "efficientnet", "fsanet"))
+        gains = native and not depthwise and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1"
+        return "mixed_bfloat16" if gains else "float32"
     details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
     generation = min(detail.get("compute_capability", (0, 0))[0] for detail in details)
     return (

@@ -11,7 +11,6 @@ from keras_poe.tensors import Tensor
 from recipes import backbones
 from recipes.config.experiment import ExperimentConfig
 
-
 _HEAD_RATE = 1e-3
 
 

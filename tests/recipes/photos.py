@@ -1,6 +1,7 @@
 """A small labelled set of pictures, and ways to run the commands on it."""
 
 import csv
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -41,15 +42,15 @@ def train_arguments(labels, model_dir, settings=""):
     ]
 
 
-def start(arguments, **options):
+def start(arguments, cwd=ROOT, **environment):
     """The command in a process of its own."""
     return subprocess.Popen(
         [sys.executable, "-m", "recipes", *map(str, arguments)],
-        cwd=ROOT,
+        cwd=cwd,
+        env={**os.environ, "PYTHONPATH": str(ROOT), **environment},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        **options,
     )
 
 

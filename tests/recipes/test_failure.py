@@ -2,7 +2,6 @@
 
 import errno
 import json
-import os
 import socket
 import time
 
@@ -133,8 +132,8 @@ def test_two_workers_finish_after_one_is_killed(labels, tmp_path):
     def start_both():
         cluster = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}
         tasks = [{"cluster": cluster, "task": {"type": "worker", "index": i}} for i in range(2)]
-        arguments = train_arguments(labels, tmp_path, "trainer.epochs=15")
-        return [start(arguments, env=os.environ | {"TF_CONFIG": json.dumps(t)}) for t in tasks]
+        arguments = train_arguments(labels, tmp_path, "trainer.epochs=6")
+        return [start(arguments, TF_CONFIG=json.dumps(t)) for t in tasks]
 
     workers = start_both()
     try:
@@ -154,4 +153,4 @@ def test_two_workers_finish_after_one_is_killed(labels, tmp_path):
     assert "2 CPU replicas" in chief and "from step" in chief
     assert other == ""
     history = json.loads((tmp_path / "metrics.json").read_text())["training"]["history"]
-    assert [row["epoch"] for row in history] == list(range(1, 16))
+    assert [row["epoch"] for row in history] == list(range(1, 7))

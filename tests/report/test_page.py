@@ -111,7 +111,8 @@ def test_a_plain_uncalibrated_model_with_constant_outputs():
         assert fact in page.text
     for claim in ("interval:", "90%", "rendered", "POE"):
         assert claim not in page.text
-    assert not {"blur", "thresholds", "settings"} & set(page.sections)
+    assert not {"blur", "settings"} & set(page.sections)
+    assert "no threshold logits" in page.text
     assert {"below 0", "above 4"} <= set(page.plots["y: confusion matrix"])
 
 
