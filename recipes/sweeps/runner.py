@@ -51,7 +51,7 @@ class Runner:
     def __init__(self, plan: Plan, folds: int, seeds: int) -> None:
         self.plan, self.folds, self.seeds = plan, folds, seeds
         self.variants = list(plan.variants.values())
-        self.is_chief = hardware.choose(self.variants[0].config.runtime).is_chief
+        self.is_chief = hardware.choose(self.variants[0].config).is_chief
         self.outcomes: Outcomes = {variant.path: [] for variant in self.variants}
 
     def run(self) -> Outcomes:
