@@ -12,6 +12,7 @@ from benchmarks.common import Row, Setup, median_seconds, seconds
 from benchmarks.endurance import measure, write_images
 from recipes.data import prepare
 from recipes.evaluation import results
+from recipes.exporting import export_run
 from recipes.training.batches import read_plain
 
 _COUNTS = (1, 100, 10_000)
@@ -29,6 +30,7 @@ def interfaces(setup: Setup) -> list[Row]:
             call = functools.partial(model.predict, images[:count], verbose=0)
             name = f"`model.predict`, {count:,}"
             times |= median_seconds({name: call}, 9) if count <= 100 else {name: seconds(call)}
+        export_run(model, config, folder, data)  # As `train` does by default.
         times["`metrics.json` and the report, 1,600 test images"] = seconds(
             lambda: results.write(model, config, folder, data.test, [], setup.output_dir / "report")
         )

@@ -142,9 +142,10 @@ class Head:
             ),
             **(ordered or {}),
             **self.layer_options,
+            **kwargs,
         }
         layer = GaussianDense if ordered is None else OrderedBiasDense
-        return layer(links.get(self.link).num_logits(scale), **options, **kwargs)
+        return layer(links.get(self.link).num_logits(scale), **options)
 
     def make_decoder(self, scale: Scale, **kwargs: Any) -> OrdinalDecoder:
         return OrdinalDecoder(scale, self.link, self.decoding, **kwargs)

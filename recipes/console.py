@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import platform
 import sys
 import warnings
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -33,15 +35,20 @@ def start(verbose: bool = False) -> None:
 
 
 def load_tensorflow() -> None:
-    """Imports TensorFlow, whose first messages come from C++ and ignore the log level."""
-    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3":
-        return
+    with native_silence():
+        import tensorflow  # noqa: F401
+
+
+@contextlib.contextmanager
+def native_silence() -> Iterator[None]:
+    """Hides the messages from C++ that ignore the log level, unless `--verbose` is on."""
     sys.stderr.flush()
     original = os.dup(2)
     try:
-        with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-            import tensorflow  # noqa: F401
+        if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3":
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), 2)
+        yield
     finally:
         os.dup2(original, 2)
         os.close(original)

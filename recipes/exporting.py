@@ -35,12 +35,15 @@ def export_run(
         }
     try:
         path = output or folder / "model.tflite"
-        return [
+        reports = [
             poe.export.saved_model(model, folder / "saved_model", examples, verbose=False),
             poe.export.tflite(model, path, examples, quantize, verbose=False, **quantizing),
         ]
     except poe.export.ExportError as error:
         raise UserError(str(error)) from error
+    if not (quantize or output):
+        folder.record_export(model.targets)
+    return reports
 
 
 def _sample(examples: Examples, count: int, config: ExperimentConfig) -> Batch:

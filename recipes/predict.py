@@ -5,21 +5,18 @@ An image that cannot be read gets its cause in an `error` column, and the comman
 usage: keras-poe predict --model_dir=DIR --data=CSV_OR_FOLDER --output=out.csv
 """
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from absl import flags
+from tqdm import tqdm
 
-from recipes import cli, console, files
+from recipes import cli, files, runners
+from recipes.data import list_inputs, stream, text_cell
 from recipes.errors import UserError
 from recipes.run_folder import RunFolder
-
-if TYPE_CHECKING:
-    from keras_poe import OrdinalRegressor
 
 _MAX_LISTED = 10
 
@@ -33,10 +30,6 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from tqdm import tqdm
-
-    from recipes.data import list_inputs, stream, text_cell
-
     folder, output = (
         RunFolder(Path(values.model_dir).expanduser()),
         Path(values.output).expanduser(),
@@ -47,18 +40,16 @@ def run(values: flags.FlagValues) -> None:
             raise UserError(f"--output would overwrite {source}. Choose another file.")
     if output.is_dir():
         raise UserError(f"--output must be a file, and {output} is a folder.")
-    console.load_tensorflow()
-    model = folder.load_model()
-    columns = _columns(model)
-    shapes = {name: x.shape[1:] for name, x in model.backbone.input.items()}
-    batches = stream(inputs, config.data, config.trainer.batch_size, shapes)
+    runner = runners.load(folder, len(inputs))
+    columns = _columns(runner)
+    batches = stream(inputs, config.data, config.trainer.batch_size, runner.shapes)
     failures = []
     with (
         files.replacing(output) as partial,
         partial.open("w", newline="", encoding="utf-8") as file,
     ):
         writer = csv.writer(file, lineterminator="\n")
-        rows = tqdm(_rows(model, batches, columns), total=len(inputs), leave=False, disable=None)
+        rows = tqdm(_rows(runner, batches, columns), total=len(inputs), leave=False, disable=None)
         writer.writerow(["image", *map(text_cell, columns), "error"])
         for name, cells, problem in rows:
             cells = [text_cell(cell) if isinstance(cell, str) else cell for cell in cells]
@@ -73,23 +64,18 @@ def run(values: flags.FlagValues) -> None:
         )
 
 
-def _columns(model: OrdinalRegressor) -> list[str]:
+def _columns(runner: runners.Runner) -> list[str]:
     """An uncalibrated model's bounds are there too, and stay empty."""
-    from keras_poe.models.outputs import key
-
-    usual = [
-        key(t, field) for t in model.targets for field in ("prediction", "std", "lower", "upper")
-    ]
-    accepted = [key(target, "accepted") for target in model.targets]
-    return usual + [name for name in accepted if name in model.prediction_keys]
+    usual = [f"{t}{end}" for t in runner.targets for end in ("", "_std", "_lower", "_upper")]
+    return usual + [f"{t}_accepted" for t in runner.targets if f"{t}_accepted" in runner.keys]
 
 
 def _rows(
-    model: OrdinalRegressor, batches: Iterator[Any], columns: list[str]
+    runner: runners.Runner, batches: Iterator[Any], columns: list[str]
 ) -> Iterator[tuple[str, list[Any], str | None]]:
     for names, inputs, problems in batches:
         named = inputs if isinstance(inputs, dict) else {"image": inputs}
-        result = model.to_predictions(model.run_batch(named))
+        result = runner.run(named)
         for row, (name, problem) in enumerate(zip(names, problems, strict=True)):
             cells = [None if problem or key not in result else result[key][row] for key in columns]
             yield name, cells, problem

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import hashlib
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -77,6 +78,22 @@ class RunFolder:
             return keras.saving.load_model(path, compile=False)
         except (OSError, ValueError, TypeError, KeyError, zipfile.BadZipFile) as error:
             raise UserError(f"{path}: cannot load the model: {str(error)[-300:]}") from error
+
+    def record_export(self, targets: list[str]) -> None:
+        """Notes that `model.tflite` is the float32 export of `model.keras`."""
+        self.update(export={"targets": targets, "digests": self._digests()})
+
+    def current_export(self) -> dict[str, Any] | None:
+        """That note, if neither file has changed since."""
+        export = self.state.get("export")
+        return export if export and export["digests"] == self._digests() else None
+
+    def _digests(self) -> list[str]:
+        digests = []
+        for path in filter(Path.exists, [self / "model.keras", self / "model.tflite"]):
+            with path.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+        return digests
 
     def check(self, config: ExperimentConfig, fingerprint: str | None = None) -> None:
         """Refuses a folder that holds anything but this very run, or nothing."""

@@ -1,6 +1,10 @@
 """A TFDS builder of `tfds_builders` as a `Listing`."""
 
+import contextlib
+import io
+import logging
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -99,7 +103,11 @@ class _Built:
         }
         download = tfds.download.DownloadConfig(manual_dir=config.manual_dir or None)
         try:
-            self.builder.download_and_prepare(download_config=download)
+            if not self.builder.is_prepared():
+                logging.getLogger(__name__).info("Building %s in %s", name, self.builder.data_dir)
+            (tfds.enable_progress_bar if sys.stderr.isatty() else tfds.disable_progress_bar)()
+            with contextlib.redirect_stdout(io.StringIO()):  # TFDS prints sizes it does not know.
+                self.builder.download_and_prepare(download_config=download)
         except tfds_builders.MissingData as error:
             raise UserError(str(error)) from error
         except (OSError, tf.errors.OpError) as error:

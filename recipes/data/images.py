@@ -1,6 +1,7 @@
 """The one way from an image file to pixels, shared by training, evaluation and prediction."""
 
 import io
+import itertools
 import numbers
 import os
 import re
@@ -132,18 +133,20 @@ def decode_inputs(
 
 
 def map_ahead(
-    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4 * THREADS
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 16 * THREADS
 ) -> Iterator[Result]:
-    """`map` in threads and in order, with at most `ahead` results waiting."""
+    """`map` in threads and in order, with about `ahead` results waiting."""
     pool = ThreadPoolExecutor(THREADS, thread_name_prefix="decode")
-    waiting: deque[Future[Result]] = deque()
+    waiting: deque[Future[list[Result]]] = deque()
+    # Handing over one small image at a time costs a good part of decoding it.
+    remaining, size = iter(items), max(1, ahead // (2 * THREADS))
     try:
-        for item in items:
-            waiting.append(pool.submit(function, item))
-            if len(waiting) > ahead:
-                yield waiting.popleft().result()
+        while chunk := list(itertools.islice(remaining, size)):
+            waiting.append(pool.submit(lambda part: list(map(function, part)), chunk))
+            if len(waiting) * size > ahead:
+                yield from waiting.popleft().result()
         while waiting:
-            yield waiting.popleft().result()
+            yield from waiting.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

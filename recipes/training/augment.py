@@ -41,14 +41,15 @@ def augment(
     """Crops `size` from stored images at random places, repeating their edges; mirrors; blurs."""
     count, (height, width) = len(images), size
     shift = round(config.shift * min(size))
-    padded = np.pad(images, ((0, 0), (shift, shift), (shift, shift), (0, 0)), mode="edge")
+    # Whole pixels move several times faster than single bytes do.
+    margins = ((0, 0), (shift, shift), (shift, shift), (0, 0))
+    padded = np.pad(images.view("V3"), margins, mode="edge")
     tops = random.integers(padded.shape[1] - height + 1, size=count)
     lefts = random.integers(padded.shape[2] - width + 1, size=count)
     result = np.empty((count, height, width, 3), "uint8")
-    # Whole pixels move several times faster than single bytes do.
-    source, target = padded.view("V3"), result.view("V3")
+    target = result.view("V3")
     for index, (top, left) in enumerate(zip(tops, lefts, strict=True)):
-        crop = source[index, top : top + height, left : left + width]
+        crop = padded[index, top : top + height, left : left + width]
         target[index] = crop[:, ::-1] if mirrored[index] else crop
         if blur[index]:
             result[index] = blurred(result[index], blur[index] * min(size))

@@ -6,10 +6,10 @@ import numpy as np
 import keras_poe as poe
 
 
-def table_model(targets, **options):
+def table_model(targets, head="ranking", **options):
     keras.utils.set_random_seed(0)
     backbone = keras.Sequential([keras.Input((4,)), keras.layers.Dense(8, "relu")])
-    return poe.OrdinalRegressor(backbone, targets, **options)
+    return poe.OrdinalRegressor(backbone, targets, head, **options)
 
 
 def rows(count, seed=0):

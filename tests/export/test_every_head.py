@@ -20,7 +20,7 @@ SCALES = [
     poe.Scale([1, 2, 5, 1000]),
     poe.Scale([0, 1]),
 ]
-OTHER_DECODINGS = {name: poe.Head(decoding=name) for name in ("mean", "mode", "count")}
+OTHER_DECODINGS = {name: poe.Head("ranking", decoding=name) for name in ("mean", "mode", "count")}
 
 
 def make_model(embedding, shift):

@@ -29,7 +29,7 @@ def device(tmp_path_factory):
     keras.utils.set_random_seed(0)
     backbone = poe.architectures.eye_net({"image": (36, 60, 3), "head_pose": (2,)})
     scale = poe.Scale.bins(-40, 40, 64)
-    model = poe.OrdinalRegressor(backbone, dict.fromkeys(TARGETS, scale), embedding=None)
+    model = poe.OrdinalRegressor(backbone, dict.fromkeys(TARGETS, scale), "ranking", embedding=None)
     for target, angle in zip(TARGETS, (10, 20), strict=True):
         head = model.head_layer(target)
         head.kernel.assign(head.kernel[:, :1] * np.full((1, 63), 20.0))

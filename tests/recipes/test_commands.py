@@ -10,6 +10,8 @@ from PIL import Image
 
 import keras_poe as poe
 from recipes import cli
+from recipes.data import list_inputs, stream
+from recipes.run_folder import RunFolder
 from tests.recipes.photos import GRADES, QUICK, read_rows, start, write_photos
 
 SETTINGS = (
@@ -106,9 +108,6 @@ def test_predict_agrees_with_the_model_and_the_export(run, tmp_path):
     ]
     assert [row["image"] for row in rows] == [row["image"] for row in read_rows(labels)]
 
-    from recipes.data import list_inputs, stream
-    from recipes.run_folder import RunFolder
-
     ((_, images, _),) = stream(list_inputs(labels), RunFolder(run).load_config().data, 32)
     expected = keras.saving.load_model(run / "model.keras").predict(images, verbose=0)
     exported = poe.export.load_tflite(run / "model.tflite")({"image": images})
@@ -163,3 +162,16 @@ def test_a_teacher_that_saw_the_test_images_is_refused(run, labels, tmp_path, ca
     arguments = [f"--data={labels}", "--targets=level", f"--model_dir={tmp_path}"]
     assert cli.main(["train", *arguments, f"--params_override={QUICK},{settings}"]) == 1
     assert "of this run's test images" in capsys.readouterr().err
+
+
+def test_small_jobs_use_the_export_only_while_it_is_current(run, tmp_path):
+    labels, copy = write_photos(tmp_path, count=5, seed=2), shutil.copytree(run, tmp_path / "run")
+    assert RunFolder(copy).current_export()
+    predict = ["predict", f"--model_dir={copy}", f"--data={labels}"]
+    assert cli.main([*predict, f"--output={tmp_path}/lite.csv"]) == 0
+    (copy / "model.tflite").write_bytes(b"another file")
+    assert cli.main([*predict, f"--output={tmp_path}/keras.csv"]) == 0
+    for a, b in zip(*(read_rows(tmp_path / f"{n}.csv") for n in ("lite", "keras")), strict=True):
+        for key in ("level_std", "grade_std"):
+            assert float(a.pop(key)) == pytest.approx(float(b.pop(key)), abs=1e-2)
+        assert a == b
