@@ -4,6 +4,7 @@ from typing import Any
 
 from keras import layers
 
+from keras_poe.architectures.fused_activation import FusedActivation
 from keras_poe.architectures.fused_batch_normalization import FusedBatchNormalization
 from keras_poe.architectures.small_maps import SmallMapConv2D, SmallMapDepthwiseConv2D
 from keras_poe.tensors import Tensor
@@ -16,7 +17,9 @@ FRESH = "fresh."
 
 def batch_norm(x: Tensor, name: str, activation: str | None = None) -> Tensor:
     x = FusedBatchNormalization(momentum=BATCH_NORM_MOMENTUM, epsilon=1e-5, name=name)(x)
-    return layers.Activation(activation)(x) if activation else x
+    if activation is None:
+        return x
+    return (FusedActivation if "silu" in activation else layers.Activation)(activation)(x)
 
 
 def conv(x: Tensor, name: str, filters: int | None, size: int, stride: int = 1) -> Tensor:

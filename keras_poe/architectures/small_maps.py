@@ -2,9 +2,11 @@
 
 Pretrained networks end in 2x2 maps when given 64x64 images. There, the CPU's convolution kernels
 spend most of their time reordering weights and multiplying padding. When training without a GPU,
-the layers here compute the same sums as matrix products. Otherwise they run their parents' code,
-so exports hold ordinary convolutions.
+the layers here compute the same sums as matrix products, as they do for 1x1 kernels on any map.
+Otherwise they run their parents' code, so exports hold ordinary convolutions.
 """
+
+from typing import Any
 
 import keras
 import numpy as np
@@ -23,14 +25,15 @@ class SmallMapConv2D(keras.layers.Conv2D):
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         if not (training and self.groups == 1 and _on_cpu(self, inputs)):
             return super().call(inputs)
+        channels = inputs.shape[-1]
+        if self.kernel_size == self.strides == (1, 1):
+            kernel = tf.reshape(self.kernel, (channels, self.filters))
+            return _finish(self, inputs, tf.reshape(inputs, (-1, channels)) @ kernel)
         if not _small(self, inputs):
             return allow_empty(super().call, inputs)
-        channels = inputs.shape[-1]
-        kernels = tf.unstack(tf.reshape(self.kernel, (-1, channels, self.filters)))
-        if self.kernel_size == self.strides == (1, 1):
-            return _finish(self, inputs, tf.reshape(inputs, (-1, channels)) @ kernels[0])
 
         # One product for each kernel entry, over just the pixels that it meets.
+        kernels = tf.unstack(tf.reshape(self.kernel, (-1, channels, self.filters)))
         taps = _taps(self, inputs)
         _, output_pixels, input_pixels = taps.shape
         entries, targets, sources = np.nonzero(taps)
@@ -61,10 +64,7 @@ class SmallMapDepthwiseConv2D(keras.layers.DepthwiseConv2D):
         dtype = self.variable_dtype
         x, kernel = tf.cast(inputs, dtype), tf.cast(self.kernel, dtype)
         if not _small(self, inputs):
-            outputs = allow_empty(
-                lambda maps: keras.ops.depthwise_conv(maps, kernel, self.strides, self.padding), x
-            )
-            return _finish(self, inputs, outputs)
+            return _finish(self, inputs, allow_empty(lambda x: _depthwise(self, x, kernel), x))
 
         # Each channel is a linear map from its input pixels to its output pixels.
         taps = tf.constant(_taps(self, inputs), dtype)
@@ -79,6 +79,31 @@ class SmallMapDepthwiseConv2D(keras.layers.DepthwiseConv2D):
         x = tf.reshape(tf.transpose(tf.reshape(x, (-1, channels))), (channels, -1, input_pixels))
         outputs = tf.matmul(x, maps, transpose_b=True)
         return _finish(self, inputs, tf.transpose(tf.reshape(outputs, (channels, -1))))
+
+
+def _depthwise(layer: keras.Layer, maps: Tensor, kernel: Tensor) -> Tensor:
+    strides, padding = (1, *layer.strides, 1), layer.padding.upper()
+    if max(layer.kernel_size) <= 3:
+        return tf.nn.depthwise_conv2d(maps, kernel, strides, padding)
+
+    # oneDNN has no quick gradient for wider kernels. Explicit padding selects TensorFlow's own.
+    margins = [[0, 0], *(_padding(layer, maps, axis) for axis in (0, 1)), [0, 0]]
+
+    @tf.custom_gradient
+    def convolve(maps: Tensor, kernel: Tensor) -> tuple[Tensor, Any]:
+        def gradients(upstream: Tensor) -> tuple[Tensor, Tensor]:
+            return (
+                tf.nn.depthwise_conv2d_backprop_input(
+                    tf.shape(maps), kernel, upstream, strides, padding
+                ),
+                tf.nn.depthwise_conv2d_backprop_filter(
+                    maps, kernel.shape, upstream, strides, margins
+                ),
+            )
+
+        return tf.nn.depthwise_conv2d(maps, kernel, strides, padding), gradients
+
+    return convolve(maps, tf.convert_to_tensor(kernel))
 
 
 def _on_cpu(layer: keras.Layer, inputs: Tensor) -> bool:
@@ -100,14 +125,21 @@ def _small(layer: keras.Layer, inputs: Tensor) -> bool:
     return height * width <= MAX_OUTPUT_PIXELS
 
 
+def _padding(layer: keras.Layer, inputs: Tensor, axis: int) -> list[int]:
+    """The zeros before and after the rows (`axis` 0) or the columns."""
+    reach = (_output_shape(layer, inputs)[axis] - 1) * layer.strides[axis] + layer.kernel_size[axis]
+    total = max(reach - inputs.shape[axis + 1], 0)
+    return [total // 2, total - total // 2]
+
+
 def _taps(layer: keras.Layer, inputs: Tensor) -> np.ndarray:
     """1 where a kernel entry joins two pixels: `(entries, output pixels, input pixels)`."""
     axes = []
     for axis in (0, 1):
         size, stride = layer.kernel_size[axis], layer.strides[axis]
         length, outputs = inputs.shape[axis + 1], _output_shape(layer, inputs)[axis]
-        padding = max((outputs - 1) * stride + size - length, 0) // 2
-        source = np.arange(size)[:, None] + stride * np.arange(outputs) - padding
+        before, _ = _padding(layer, inputs, axis)
+        source = np.arange(size)[:, None] + stride * np.arange(outputs) - before
         axes.append((source[..., None] == np.arange(length)).astype("float32"))
     return np.kron(axes[0], axes[1])
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from keras_poe.architectures.fused_activation import FusedActivation
 from keras_poe.architectures.fused_batch_normalization import FusedBatchNormalization
 from keras_poe.architectures.small_maps import SmallMapConv2D, SmallMapDepthwiseConv2D
 
@@ -44,6 +45,10 @@ def assert_same_training(fast_class, shape, tolerance=1e-4, **options):
 )
 @example(height=2, width=2, size=3, stride=1, padding="same")
 @example(height=6, width=10, size=3, stride=2, padding="valid")
+@example(height=9, width=12, size=5, stride=2, padding="same")
+@example(height=14, width=13, size=5, stride=2, padding="valid")
+@example(height=7, width=7, size=4, stride=1, padding="same")
+@example(height=7, width=7, size=1, stride=1, padding="same")
 def test_convolutions_match_stock(height, width, size, stride, padding):
     if padding == "valid":
         size = min(size, height, width)
@@ -58,6 +63,12 @@ def test_mixed_precision_matches_stock(policy):
     assert_same_training(SmallMapConv2D, (3, 2, 2, 4), filters=5, **options)
     assert_same_training(SmallMapDepthwiseConv2D, (3, 2, 2, 4), **options)
     assert_same_training(FusedBatchNormalization, (3, 2, 2, 4), tolerance=0.05, dtype=policy)
+    assert_same_training(FusedActivation, (3, 2, 2, 4), 0.05, activation="hard_silu", dtype=policy)
+
+
+@pytest.mark.parametrize("activation", ["silu", "hard_silu"])
+def test_activations_match_stock(activation):
+    assert_same_training(FusedActivation, (3, 5, 6, 4), activation=activation)
 
 
 @pytest.mark.parametrize(
