@@ -1,5 +1,6 @@
 """Finding image files, whichever system wrote their names."""
 
+import functools
 import os
 import re
 import unicodedata
@@ -56,10 +57,11 @@ class Locator:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._listings: dict[Path, dict[str, list[str]]] = {}
+        self._real_folder = functools.cache(os.path.realpath)
 
     def __call__(self, name: str) -> Path:
-        if os.path.exists(self._folder / name):
-            return self._folder / name
+        if os.path.exists(path := self._folder / name):
+            return path
         path = self._folder
         for part in Path(name.replace("\\", "/")).parts:
             matches = (
@@ -67,6 +69,14 @@ class Locator:
             )
             path /= matches[0] if len(matches) == 1 else part
         return path
+
+    def real(self, name: str) -> str:
+        """The same text for all names of one file."""
+        path = self(name)
+        if os.path.islink(path):
+            return os.path.realpath(path)
+        folder, base = os.path.split(path)
+        return os.path.join(self._real_folder(folder), base)
 
     def _listing(self, folder: Path) -> dict[str, list[str]]:
         if not os.path.isdir(folder) or not os.access(folder, os.R_OK):

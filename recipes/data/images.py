@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from recipes.config.data import DataConfig
 from recipes.errors import UserError
@@ -23,6 +23,7 @@ MAX_PIXELS = 150_000_000
 MAX_SIDE = 4096  # Of a model's input.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 THREADS = min(8, os.cpu_count() or 1)
+_TURNED = (5, 6, 7, 8)  # The EXIF orientations that swap height and width.
 _TOO_LARGE = f"has more than {MAX_PIXELS:,} pixels, the limit. Shrink it"
 
 # `MAX_PIXELS` replaces the lower limit at which Pillow only warns.
@@ -96,9 +97,7 @@ def decode(content: Path | bytes, size: Size, box: Sequence[float] | None = None
             if opened.width * opened.height > MAX_PIXELS:
                 raise BadImage(_TOO_LARGE)
             if box is None:
-                # Square, because the photo may yet be turned; doubled, to leave the
-                # antialiasing to the resize.
-                opened.draft(None, (2 * max(size),) * 2)
+                _decode_smaller(opened, size)
             ImageOps.exif_transpose(opened, in_place=True)
             image = _as_rgb(opened)
             if box is not None:
@@ -149,6 +148,13 @@ def map_ahead(
             yield from waiting.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _decode_smaller(image: Image.Image, size: Size) -> None:
+    """Lets a JPEG decode at a fraction of its size, with a margin for the resize to antialias."""
+    turned = image.getexif().get(ExifTags.Base.Orientation) in _TURNED
+    height, width = size[::-1] if turned else size
+    image.draft(None, (3 * width // 2, 3 * height // 2))
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

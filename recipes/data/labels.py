@@ -1,6 +1,5 @@
 """A user's label file, or folder of grades, as a `Listing`."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -195,7 +194,7 @@ def _leaks(listing: Listing, locate: Locator) -> list[tuple[int, str]]:
     reported = set()
     for i in np.flatnonzero(splits != "").tolist():
         name, subject = listing.names[i], listing.subjects[i]
-        file = os.path.realpath(locate(name))
+        file = locate.real(name)
         for kind, shown, key in (("file", name, file), ("subject", subject, plain(subject))):
             other = first.setdefault((kind, key), i)
             if shown and splits[other] != splits[i] and (kind, key, splits[i]) not in reported:

@@ -60,11 +60,12 @@ class Store:
             key: np.empty((len(records), *shape), dtype_of(shape))
             for key, shape in self.shapes.items()
         }
+        file = self._file.raw  # A buffer would read ahead, and copy.
         with self._lock:
             for row, record in enumerate(records.tolist()):
-                self._file.seek(record * self._size)
+                file.seek(record * self._size)
                 for array in batch.values():
-                    self._file.readinto(array[row : row + 1].data)
+                    file.readinto(array[row : row + 1].data)
         return batch
 
     @contextlib.contextmanager

@@ -43,14 +43,17 @@ def augment(
     shift = round(config.shift * min(size))
     # Whole pixels move several times faster than single bytes do.
     margins = ((0, 0), (shift, shift), (shift, shift), (0, 0))
-    padded = np.pad(images.view("V3"), margins, mode="edge")
+    padded = np.pad(images.view("V3"), margins, mode="edge").view("uint8")
     tops = random.integers(padded.shape[1] - height + 1, size=count)
     lefts = random.integers(padded.shape[2] - width + 1, size=count)
     result = np.empty((count, height, width, 3), "uint8")
-    target = result.view("V3")
     for index, (top, left) in enumerate(zip(tops, lefts, strict=True)):
         crop = padded[index, top : top + height, left : left + width]
-        target[index] = crop[:, ::-1] if mirrored[index] else crop
+        if mirrored[index]:
+            for channel in range(3):  # NumPy is quick only along the last axis.
+                result[index, :, :, channel] = crop[:, ::-1, channel]
+        else:
+            result[index] = crop
         if blur[index]:
             result[index] = blurred(result[index], blur[index] * min(size))
     return result

@@ -88,20 +88,27 @@ class TrainingBatches:
             step, replica = divmod(int(number), local)
             return tf.nest.flatten(self.read(step, first_replica + replica, replicas))
 
+        @tf.autograph.experimental.do_not_convert
         def load(number: tf.Tensor) -> Any:
             arrays = tf.numpy_function(read, [number], [array.dtype for array in flat])
             shaped = [
                 tf.ensure_shape(tensor, (size, *array.shape[1:]))
                 for tensor, array in zip(arrays, flat, strict=True)
             ]
-            inputs, labels = tf.nest.pack_sequence_as(example, shaped)
+            return tf.nest.pack_sequence_as(example, shaped)
+
+        @tf.autograph.experimental.do_not_convert
+        def resample(inputs: Any, labels: Any) -> Any:
             for layer in layers:
                 inputs["image"] = layer(inputs["image"])
             return inputs, labels
 
         numbers = tf.data.Dataset.range(first_step * local, self.steps * local)
-        load = tf.autograph.experimental.do_not_convert(load)
-        return numbers.map(load, num_parallel_calls=2 * local).prefetch(2 * local)
+        # One thread reads: several would spend their time passing Python's lock around.
+        batches = numbers.map(load)
+        if layers:
+            batches = batches.map(resample, num_parallel_calls=2 * local)
+        return batches.prefetch(2 * local)
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         random = np.random.default_rng([self.config.trainer.seed, 0, epoch])

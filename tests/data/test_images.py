@@ -129,3 +129,13 @@ def test_work_in_flight_is_bounded_and_in_order():
     results = map_ahead(lambda x: -x, items, ahead=5)
     assert [next(results) for _ in range(3)] == [0, -1, -2]
     assert next(items) == 8
+
+
+@pytest.mark.parametrize(("orientation", "turns"), [(1, 0), (6, 1)])
+def test_a_large_jpeg_keeps_the_detail_along_its_longer_side(orientation, turns):
+    stripes = np.tile(np.repeat([0, 255], 4), (256, 32)).astype("uint8")
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = encode(np.rot90(stripes, turns), "JPEG", exif=exif)
+    expected = np.asarray(Image.fromarray(stripes).resize((128, 8), Image.Resampling.BILINEAR))
+    assert_close(decode(content, (8, 128))[..., 0], expected, 8)
