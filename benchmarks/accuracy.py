@@ -12,7 +12,7 @@ from recipes.data import prepare
 from recipes.training.checkpoint import Checkpoints
 from recipes.training.hardware import choose
 from recipes.training.loop import Loop
-from recipes.training.model import build_model
+from recipes.training.model import build_model, set_first_weights
 
 # Our schedules for the race, as shares of the budget's epochs. The first to get there counts.
 _SHARES = (0.6, 1.0)
@@ -103,7 +103,7 @@ def _race(setup: Setup, name: str, epochs: int, goal: float) -> tuple[float, flo
 
     with contextlib.closing(prepare(config.data, setup.output_dir)) as data:
         model = build_model(config, data, hardware.policy, pretrained=True)
-        model.initialize_biases(data.train.labels)
+        set_first_weights(model, config.model, data)
         Loop(model, data, config, hardware, Checkpoints(setup.output_dir, writes=False)).run(mark)
     return next((found for found in marks if found[0] <= goal), min(marks))
 

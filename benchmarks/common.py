@@ -84,3 +84,9 @@ def median_seconds(calls: Mapping[str, Callable[[], object]], repeats: int) -> d
     """Each call's median time after two to warm up. They take turns, so drift affects all alike."""
     rounds = [{name: seconds(call) for name, call in calls.items()} for _ in range(repeats + 2)]
     return {name: statistics.median(times[name] for times in rounds[2:]) for name in calls}
+
+
+def median_of_turns(turn: Callable[[], dict[str, float]], turns: int = 3) -> dict[str, float]:
+    """Each figure's median over turns that measure both sides, since a machine's speed drifts."""
+    found = [turn() for _ in range(turns)]
+    return {name: statistics.median(figures[name] for figures in found) for name in found[0]}

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ import tensorflow as tf
 
 import keras_poe as poe
 from benchmarks.budget import BATCH_SIZE, BUDGETS
-from benchmarks.common import Row, Setup, median_seconds, seconds
+from benchmarks.common import Row, Setup, median_of_turns, median_seconds, seconds
 from recipes.config import overrides
 from recipes.config.experiment import ExperimentConfig
 from recipes.data import Prepared, prepare
@@ -35,7 +36,7 @@ def overhead(setup: Setup) -> list[Row]:
         config, data = _few_faces(setup, size)
         variants: dict[str, Any] = {"plain": _PLAIN, "both": _BOTH_PAPERS, "default": {}}
         steps = {name: _step(setup, config, data, change) for name, change in variants.items()}
-        times = median_seconds(steps, 40)
+        times = median_seconds(steps, 100)
         rows.append(
             {
                 "ResNet-18 at": f"{size} px",
@@ -48,65 +49,70 @@ def overhead(setup: Setup) -> list[Row]:
 
 
 def training(setup: Setup) -> list[Row]:
-    rows = []
-    for size in _SIZES:
+    def row(size: int, name: str) -> Row:
         config, data = _few_faces(setup, size)
-        peer = setup.peer("speed", "training", f"--image_size={size}")["images_per_second"]
-        for name, theirs in _NETWORKS.items():
-            step = _step(setup, config, data, {"model.backbone": name})
-            own = BATCH_SIZE / median_seconds({name: step}, 15)[name]
-            rows.append(
-                {
-                    "Backbone": f"{name}, {size} px",
-                    "Images/s": own,
-                    "PyTorch, float32": peer[theirs]["float32"]["best"],
-                    "PyTorch, bfloat16": peer[theirs]["bfloat16"]["best"],
-                    "Ratio to its better": own / peer[theirs]["best"],
-                }
-            )
-    return rows
+        change = {"model.backbone": name}
+        steps = {
+            "default": _step(setup, config, data, change),
+            "adam": _step(setup, config, data, change | {"trainer.optimizer": "adam"}),
+        }
+
+        def turn() -> dict[str, float]:
+            peer = _peer(setup, "training", size, name)["images_per_second"][_NETWORKS[name]]
+            own = {kind: BATCH_SIZE / time for kind, time in median_seconds(steps, 10).items()}
+            return {
+                "Images/s: default": own["default"],
+                "Adam": own["adam"],
+                "PyTorch: float32": peer["float32"]["best"],
+                "bfloat16": peer["bfloat16"]["best"],
+                "Ratio to the better: default": own["default"] / peer["best"],
+                "Adam's": own["adam"] / peer["best"],
+            }
+
+        return {"Backbone": f"{name}, {size} px", **median_of_turns(turn)}
+
+    return [row(size, name) for name in _NETWORKS for size in _SIZES]
 
 
 def pipeline(setup: Setup) -> list[Row]:
     """Five epochs from the files. Ours also decodes and checks the other two splits."""
 
-    def five_epochs(config: ExperimentConfig) -> None:
+    def five_epochs(name: str) -> None:
+        config = overrides.override(setup.budget_config(name), {"trainer.epochs": 5})
         with contextlib.closing(prepare(config.data, setup.output_dir)) as data:
             batches = TrainingBatches(data.train, data.scales, config)
             for _ in batches.dataset(0, tf.distribute.InputContext()):
                 pass
 
-    rows = []
-    for name, budget in BUDGETS.items():
-        size = "--image_size={}x{}".format(*budget.image_size)
+    def turn(name: str) -> dict[str, float]:
+        size = "--image_size={}x{}".format(*BUDGETS[name].image_size)
         peer = setup.peer("speed", "pipeline", f"--label_file={setup.labels(name)}", size)
-        config = overrides.override(setup.budget_config(name), {"trainer.epochs": 5})
-        own, theirs = seconds(functools.partial(five_epochs, config)), peer["seconds"]["best"]
-        rows.append(
-            {"Set": name, "Seconds": own, "DataLoader": theirs, "Times faster": theirs / own}
-        )
-    return rows
+        own, theirs = seconds(lambda: five_epochs(name)), peer["seconds"]["best"]
+        return {"Seconds": own, "DataLoader": theirs, "Times faster": theirs / own}
+
+    return [{"Set": name, **median_of_turns(functools.partial(turn, name))} for name in BUDGETS]
 
 
 def latency(setup: Setup) -> list[Row]:
-    rows, path = [], setup.output_dir / "latency.tflite"
-    for size in _SIZES:
+    def row(size: int, name: str) -> Row:
         config, data = _few_faces(setup, size)
-        peer = setup.peer("speed", "latency", f"--image_size={size}")["milliseconds"]
+        model = build_model(overrides.override(config, {"model.backbone": name}), data)
+        path = setup.output_dir / "latency.tflite"
         examples = read_plain(data.train, np.arange(2), config)
-        for name, theirs in _NETWORKS.items():
-            model = build_model(overrides.override(config, {"model.backbone": name}), data)
-            poe.export.tflite(model, path, examples, verbose=False)
+        poe.export.tflite(model, path, examples, verbose=False)
+
+        def turn() -> dict[str, float]:
+            peer = _peer(setup, "latency", size, name)["milliseconds"][_NETWORKS[name]]["best"]
             own = poe.export.load_tflite(path).latency_ms(examples, seconds=1.0)
-            rows.append(
-                {
-                    "Backbone": f"{name}, {size} px",
-                    "TFLite, ms": own,
-                    "PyTorch, ms": peer[theirs]["best"],
-                    "Times faster": peer[theirs]["best"] / own,
-                }
-            )
-    return rows
+            return {"TFLite, ms": own, "PyTorch, ms": peer, "Times faster": peer / own}
+
+        return {"Backbone": f"{name}, {size} px", **median_of_turns(turn)}
+
+    return [row(size, name) for name in _NETWORKS for size in _SIZES]
+
+
+def _peer(setup: Setup, measure: str, size: int, name: str) -> dict[str, Any]:
+    return setup.peer("speed", measure, f"--image_size={size}", f"--models={_NETWORKS[name]}")
 
 
 def _few_faces(setup: Setup, size: int) -> tuple[ExperimentConfig, Prepared]:
@@ -124,5 +130,6 @@ def _step(
     model = build_model(config, data, hardware.policy)
     loop = Loop(model, data, config, hardware, Checkpoints(setup.output_dir, writes=False))
     step = loop.step_function()
-    batches = iter([tf.nest.map_structure(tf.constant, loop.batches.read(i)) for i in range(48)])
+    ready = [tf.nest.map_structure(tf.constant, loop.batches.read(i)) for i in range(48)]
+    batches = itertools.cycle(ready)
     return lambda: step(*next(batches)).numpy()

@@ -9,8 +9,8 @@ from keras_poe.models import outputs
 from recipes.config.experiment import ExperimentConfig
 from recipes.data import Examples
 from recipes.errors import UserError
-from recipes.evaluation.outputs import collect
 from recipes.training.batches import plain_batches
+from recipes.training.inference import collect
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def calibrate(model: poe.OrdinalRegressor, examples: Examples, config: Experimen
         )
         return {}
     keys = {target: outputs.key(target, "logits") for target in model.targets}
-    logits = collect(model, plain_batches(examples, config), list(keys.values()))
+    logits = collect(model.run_batch, plain_batches(examples, config), list(keys.values()))
     prices: Prices = {}
     for target, scale in model.scales.items():
         decoder, own, values = model.decoder(target), logits[keys[target]], examples.labels[target]

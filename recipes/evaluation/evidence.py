@@ -11,10 +11,10 @@ from keras_poe.models.outputs import key
 from recipes.config.experiment import ExperimentConfig
 from recipes.data import Examples, as_size
 from recipes.evaluation.calibrate import Prices
-from recipes.evaluation.outputs import collect
 from recipes.report.evidence import Evidence, TargetEvidence
 from recipes.training.augment import blurred
 from recipes.training.batches import Batch, plain_batches, read_plain
+from recipes.training.inference import collect
 
 _BLUR_SHARES = (0.0, 0.025, 0.05, 0.1)  # Radii, as shares of the image's shorter side.
 _MAX_SAMPLE = 400  # Images that are blurred and embedded.
@@ -31,7 +31,7 @@ def gather(
 ) -> Evidence:
     """`facts` are the fields of `Evidence` that describe the run."""
     keys = [*model.prediction_keys, *(key(target, "logits") for target in model.targets)]
-    result = collect(model, plain_batches(examples, config), keys)
+    result = collect(model.run_batch, plain_batches(examples, config), keys)
     targets = {
         t: _target(model, t, examples.labels[t], result, config, prices) for t in model.targets
     }
@@ -127,7 +127,7 @@ def _probe(
             yield batch | {"image": np.stack([blurred(image, radius) for image in batch["image"]])}
 
     keys = [*model.prediction_keys, model.embedding_key]
-    passes = [collect(model, batches(radius), keys) for radius in radii]
+    passes = [collect(model.run_batch, batches(radius), keys) for radius in radii]
     evidence.blur_radii = radii
     for name, target in evidence.targets.items():
         target.blur_std = np.stack([result[key(name, "std")] for result in passes])

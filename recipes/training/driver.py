@@ -12,7 +12,6 @@ import numpy as np
 
 import keras_poe as poe
 from recipes import console, files
-from recipes.backbones import embedding_weights
 from recipes.config import overrides
 from recipes.config.experiment import ExperimentConfig
 from recipes.data import Prepared, prepare
@@ -25,7 +24,7 @@ from recipes.training.checkpoint import Checkpoints, Progress
 from recipes.training.distillation import restart_similar_filters
 from recipes.training.hardware import Hardware, choose, synchronize_batch_norm
 from recipes.training.loop import Diverged, Loop
-from recipes.training.model import build_model
+from recipes.training.model import build_model, set_first_weights
 from recipes.training.tensorboard import log_epoch
 
 log = logging.getLogger(__name__)
@@ -153,34 +152,10 @@ class _Run:
             share = config.trainer.distillation.restart_share
             restart_similar_filters(model, share, np.random.default_rng(config.trainer.seed))
         elif fresh:
-            self._set_first_weights(model)
+            set_first_weights(model, config.model, self.data)
         if strategy.num_replicas_in_sync > 1:
             synchronize_batch_norm(model.backbone)
         return Loop(model, self.data, config, self.hardware, self.checkpoints)
-
-    def _set_first_weights(self, model: poe.OrdinalRegressor) -> None:
-        settings = self.config.model
-        if settings.prior_biases:
-            model.initialize_biases(self.data.train.labels)
-        mean = model.embedding and model.embedding.mean
-        if settings.start_from:
-            earlier = RunFolder(Path(settings.start_from)).load_model()
-            try:
-                model.backbone.set_weights(earlier.backbone.get_weights())
-                if mean and earlier.embedding and earlier.embedding.mean:
-                    mean.set_weights(earlier.embedding.mean.get_weights())
-            except ValueError as error:
-                raise UserError(
-                    f"`model.start_from`: the run in {settings.start_from} has another backbone "
-                    "or embedding size."
-                ) from error
-        elif mean and (weights := embedding_weights(settings.backbone, settings.pretrained)):
-            if weights[0].shape != tuple(mean.kernel.shape):
-                raise UserError(
-                    f"{settings.backbone} has pretrained weights for an embedding of shape "
-                    f"{weights[0].shape}: set `model.embedding.units` to {weights[0].shape[1]}."
-                )
-            mean.set_weights(list(weights))
 
     def _save_model(self, progress: Progress) -> tuple[poe.OrdinalRegressor, Prices]:
         """The best weights in a plain float32 model, calibrated on the validation split."""

@@ -1,6 +1,6 @@
 """Running a model over stored examples, each exactly once, on any number of replicas."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,16 @@ import keras_poe as poe
 from recipes.training.batches import Batch
 
 
+def collect(
+    run: Callable[[Batch], Mapping[str, Any]], batches: Iterable[Batch], keys: Sequence[str]
+) -> dict[str, np.ndarray]:
+    """The outputs named in `keys`, for all batches together. Names are given as their ranks."""
+    results = [{key: np.asarray(result[key]) for key in keys} for result in map(run, batches)]
+    return {key: np.concatenate([result[key] for result in results]) for key in keys}
+
+
 class Predictor:
-    """Gives the outputs named in `keys`. Every worker must call it, and each gets all rows."""
+    """Gives a batch's outputs named in `keys`. Every worker must call it; each gets all rows."""
 
     def __init__(self, model: poe.OrdinalRegressor, keys: Sequence[str]) -> None:
         self.strategy = model.distribute_strategy
@@ -31,11 +39,7 @@ class Predictor:
 
         self._function = tf.function(on_all, autograph=False)
 
-    def __call__(self, batches: Iterable[Batch]) -> dict[str, np.ndarray]:
-        results = [self.run(batch) for batch in batches]
-        return {key: np.concatenate([result[key] for result in results]) for key in results[0]}
-
-    def run(self, batch: Batch) -> dict[str, np.ndarray]:
+    def __call__(self, batch: Batch) -> dict[str, np.ndarray]:
         count = len(next(iter(batch.values())))
         # Repeated rows make the parts equal, and are dropped again below.
         rows = np.arange(count + -count % self.strategy.num_replicas_in_sync) % count

@@ -18,7 +18,7 @@ from recipes.training.batches import TrainingBatches, plain_batches
 from recipes.training.checkpoint import Checkpoints
 from recipes.training.distillation import Teachers
 from recipes.training.hardware import Hardware
-from recipes.training.inference import Predictor
+from recipes.training.inference import Predictor, collect
 from recipes.training.optimizer import make_optimizer
 
 
@@ -131,7 +131,9 @@ class Loop:
 
     def _validate(self) -> dict[str, float]:
         examples = self.data.validation
-        predictions = self.predictor(plain_batches(examples, self.config))
+        predictions = collect(
+            self.predictor, plain_batches(examples, self.config), [*examples.labels]
+        )
         errors = {
             f"val_{target}_mae": float(np.abs(predictions[target] - labels).mean(dtype="float64"))
             for target, labels in examples.labels.items()

@@ -2,14 +2,16 @@
 
 import contextlib
 from collections.abc import Iterator
+from pathlib import Path
 
 import keras
 
 import keras_poe as poe
-from recipes.backbones import build_backbone
+from recipes.backbones import build_backbone, embedding_weights
 from recipes.config.experiment import ExperimentConfig, ModelConfig
 from recipes.data import Prepared
 from recipes.errors import UserError
+from recipes.run_folder import RunFolder
 from recipes.training.batches import input_shapes
 
 _HEAD_SETTINGS = (
@@ -54,6 +56,31 @@ def build_model(
         for target, head in heads.items():
             head.make_losses(data.scales[target])  # Refuses bad options now, with their section.
     return built
+
+
+def set_first_weights(model: poe.OrdinalRegressor, settings: ModelConfig, data: Prepared) -> None:
+    """The biases, and what comes from an earlier run or a pretrained embedding."""
+    if settings.prior_biases:
+        model.initialize_biases(data.train.labels)
+    mean = model.embedding and model.embedding.mean
+    if settings.start_from:
+        earlier = RunFolder(Path(settings.start_from)).load_model()
+        try:
+            model.backbone.set_weights(earlier.backbone.get_weights())
+            if mean and earlier.embedding and earlier.embedding.mean:
+                mean.set_weights(earlier.embedding.mean.get_weights())
+        except ValueError as error:
+            raise UserError(
+                f"`model.start_from`: the run in {settings.start_from} has another backbone "
+                "or embedding size."
+            ) from error
+    elif mean and (weights := embedding_weights(settings.backbone, settings.pretrained)):
+        if weights[0].shape != tuple(mean.kernel.shape):
+            raise UserError(
+                f"{settings.backbone} has pretrained weights for an embedding of shape "
+                f"{weights[0].shape}: set `model.embedding.units` to {weights[0].shape[1]}."
+            )
+        mean.set_weights(list(weights))
 
 
 def _head(model: ModelConfig, data: Prepared, target: str) -> poe.Head:
