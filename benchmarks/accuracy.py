@@ -15,7 +15,7 @@ from recipes.training.loop import Loop
 from recipes.training.model import build_model, set_first_weights
 
 # Our schedules for the race, as shares of the budget's epochs. The first to get there counts.
-_SHARES = (0.6, 1.0)
+_SHARES = (0.4, 0.6, 1.0)
 
 
 def ours(setup: Setup, name: str, seed: int) -> dict[str, Any]:

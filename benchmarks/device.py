@@ -20,7 +20,7 @@ _VGG = {
     "model": {"backbone": "eye_vgg16", "head": "ordered", "embedding.enabled": False},
     "model.loss_weight": 1.0,
     "model.soft_labels": None,
-    "trainer": {"learning_rate": 3e-4, "head_rate_factor": 10, "warmup": 0.15, "epochs": 4},
+    "trainer": {"learning_rate": 3e-4, "head_rate_factor": 10, "epochs": 4},
 }
 
 

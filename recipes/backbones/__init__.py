@@ -83,9 +83,9 @@ def _build(name: str, shapes: dict[str, tuple[int, ...]], pretrained: bool) -> k
 
 
 def learning_rate(name: str) -> float:
-    """A peak rate for Adam that suits the backbone.
+    """A peak rate for Adam or Muon that suits the backbone.
 
-    Adam's steps ignore the size of the weights. ResNet-18's here are about 0.25, ten times those
+    Their steps ignore the size of the weights. ResNet-18's here are about 0.25, ten times those
     of VGG-16, which also has no batch norm to absorb a large step.
     """
     known = _BY_REPOSITORY.get(name.removeprefix("hf://"), name)

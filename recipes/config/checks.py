@@ -8,8 +8,8 @@ from recipes.config.experiment import ExperimentConfig
 from recipes.errors import UserError
 
 _CHOICES = {
-    "trainer.optimizer": ("adam", "sgd"),
-    "trainer.schedule": ("one_cycle", "steps"),
+    "trainer.optimizer": ("muon", "adam", "sgd"),
+    "trainer.schedule": ("linear", "one_cycle", "steps"),
     "trainer.keep": ("best", "last"),
     "evaluation.joint_metric": ("", "angular_error", "euclidean_error"),
     "runtime.distribution_strategy": (
@@ -33,7 +33,7 @@ _RANGES = {
     "trainer.seed": (0, 2**31 - 1),
     "trainer.learning_rate": (0, math.inf),
     "trainer.head_rate_factor": (0, math.inf),
-    "trainer.momentum": (0, 1),
+    "trainer.momentum": (0, 0.9999),
     "trainer.weight_decay": (0, math.inf),
     "trainer.warmup": (0, 1),
     "trainer.distillation.weight": (0, math.inf),

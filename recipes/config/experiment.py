@@ -49,7 +49,7 @@ class ModelConfig:
 class AugmentConfig:
     """Random changes to training images. Mirroring is declared by `data.mirror`."""
 
-    shift: float = 0.0625  # The largest shift, as a share of the shorter side.
+    shift: float = 0.03  # The largest shift, as a share of the shorter side.
     zoom: float = 0.0  # The largest change of size, as a share.
     color: float = 0.0  # The largest change of brightness and of contrast, as a share.
     blur_share: float = 0.05  # The share of images that are blurred.
@@ -70,13 +70,13 @@ class TrainerConfig:
     epochs: int = 10
     batch_size: int = 32  # Over all replicas.
     seed: int = 0
-    optimizer: str = "adam"  # Or `sgd`, with `momentum`.
+    optimizer: str = "muon"  # Or `adam`; or `sgd`, with `momentum`.
     learning_rate: float | None = None  # By default, one that suits the backbone.
     head_rate_factor: float | None = None  # The last layers' rate, as a multiple.
     momentum: float = 0.9
     weight_decay: float = 0.0
-    schedule: str = "one_cycle"  # Or `steps`: constant, and divided by 10 at `decay_at`.
-    warmup: float = 0.3  # The share of `one_cycle` in which the rate rises.
+    schedule: str = "linear"  # Or `one_cycle`; or `steps`, divided by 10 at `decay_at`.
+    warmup: float = 0.05  # The share of `linear` or `one_cycle` in which the rate rises.
     decay_at: list[float] = field(default_factory=list)  # Shares of the training.
     keep: str = "best"  # The epoch with the least validation error, or the `last`.
     distillation: DistillationConfig = field(default_factory=DistillationConfig)

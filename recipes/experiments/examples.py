@@ -14,7 +14,6 @@ RENDERED_EYES = Experiment(
             "gaze_pitch": {"low": -25, "high": 25, "count": 25},
             "gaze_yaw": {"low": -35, "high": 35, "count": 35},
         },
-        "augment.shift": 0.03,
         "augment.blur_share": 0.0,  # The data has its own.
         "model.backbone": "eye_net",
         "trainer.epochs": 20,

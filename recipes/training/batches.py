@@ -51,6 +51,8 @@ class TrainingBatches:
         self.steps_per_epoch = len(examples) // self.batch_size
         self.steps = self.steps_per_epoch * config.trainer.epochs
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
+        random = np.random.default_rng([config.trainer.seed, 2])
+        self._mirrored_first = random.random(len(examples)) < 0.5
 
     def read(self, step: int, replica: int = 0, replicas: int = 1) -> tuple[Batch, Batch]:
         """One replica's inputs and labels at a step."""
@@ -60,7 +62,8 @@ class TrainingBatches:
         indices = self._order(epoch)[start : start + self.batch_size]
         indices = np.array_split(indices, replicas)[replica]
         random = np.random.default_rng([config.trainer.seed, 1, step, replica])
-        mirrored = data.mirror & (random.random(len(indices)) < 0.5)
+        # Each image alternates, so two epochs show both of its sides.
+        mirrored = data.mirror & (self._mirrored_first[indices] ^ bool(epoch % 2))
         blur = draw_blur(len(indices), config.augment, random)
         inputs = self.examples.read(indices)
         for name, x in inputs.items():

@@ -41,11 +41,9 @@ class Loop:
         self.hardware, self.checkpoints = hardware, checkpoints
         self.batches = TrainingBatches(data.train, data.scales, config)
         distillation = config.trainer.distillation
-        head_variables = [v for layer in model.head_layers for v in layer.trainable_variables]
         with hardware.strategy.scope():
-            optimizer = make_optimizer(config, self.batches.steps, head_variables)
             model.compile(
-                optimizer,
+                make_optimizer(config, self.batches.steps, hardware.policy),
                 teacher_weight=distillation.weight if distillation.teachers else 0.0,
                 auto_scale_loss=hardware.policy == "mixed_float16",
                 jit_compile=False,

@@ -82,6 +82,20 @@ def test_every_method_trains_alike_on_uneven_even_and_one_example_batches(strate
         close(logs[name], expected[name], 1e-4)
 
 
+def test_muon_trains_alike(strategy):
+    def make():
+        network = keras.Sequential([keras.Input((5, 5, 2)), keras.layers.Conv2D(4, 3)])
+        model = support.regressor({"y": FIVE}, network, head="hybrid", embedding=None)
+        model.compile(poe.FusedOptimizer(poe.LinearCycle(0.01, 3), weight_decay=0.1))
+        return model
+
+    with strategy.scope():
+        two = make()
+    assert_same_training(
+        make(), two, in_batches((normal(12, 5, 5, 2), labels_on(FIVE, 12)), [4] * 3)
+    )
+
+
 def test_a_plain_functional_model_trains_alike(strategy, fixed_noise):
     with strategy.scope():
         two = support.functional()

@@ -75,7 +75,7 @@ def test_params_override(text, section, key, value):
         ("trainer.epochs=many", "`trainer.epochs` cannot be 'many'"),
         ("trainer.epochs.x=1", "`trainer.epochs` cannot be {'x': 1}"),
         ("trainer.epochs=0", "`trainer.epochs` must be from 1"),
-        ("trainer.optimizer=adma", "must be one of ['adam', 'sgd']"),
+        ("trainer.optimizer=adma", "must be one of ['muon', 'adam', 'sgd']"),
         ("epochs", "expected key=value"),
         ("data.targets=[a", "not valid YAML"),
     ],

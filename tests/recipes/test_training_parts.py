@@ -54,6 +54,12 @@ def test_mirroring_is_off_until_declared_and_negates_only_its_targets(examples):
     assert left_minus_right.min() < 0 < left_minus_right.max()
 
 
+def test_two_epochs_show_both_sides_of_each_image(examples):
+    batches = make_batches(examples, data={"mirror": True, "mirror_negates": "pan"})
+    pans = np.concatenate([batches.read(step)[1]["pan"] for step in range(6)])
+    assert sorted(pans) == [*range(-21, 0), *range(1, 22)]
+
+
 def test_only_blurred_images_get_doubtful_labels(examples):
     batches = make_batches(examples, augment={"blur_share": 0.5, "blur": 0.5, "blur_doubt": 1})
     pairs = [batches.read(step) for step in range(6)]
@@ -67,16 +73,15 @@ def test_only_blurred_images_get_doubtful_labels(examples):
 
 
 def test_the_default_rate_follows_the_backbone_and_the_heads_does_not():
-    head = keras.Variable([0.0], name="head")
     for backbone, rate in (
         ("resnet18", 3e-3),
         ("hf://timm/resnet18.a1_in1k", 3e-3),
         ("vgg16", 2e-4),
     ):
         changes = {"model.backbone": backbone, "trainer.schedule": "steps"}
-        optimizer = make_optimizer(overrides.override(ExperimentConfig(), changes), 5, [head])
+        optimizer = make_optimizer(overrides.override(ExperimentConfig(), changes), 5)
         assert float(optimizer.learning_rate) == pytest.approx(rate)
-        assert optimizer.rate_factors[head.path] * rate == pytest.approx(1e-3)
+        assert optimizer.head_rate_factor * rate == pytest.approx(1e-3)
 
 
 def test_each_image_gets_its_own_shift():
@@ -100,39 +105,18 @@ def test_the_dataset_resumes_at_a_step_and_zooms_each_image(examples):
     assert len(np.unique(change.round(3))) > 3
 
 
-@pytest.mark.parametrize("name", ["adam", "sgd"])
-def test_the_optimizer_matches_keras_with_a_faster_last_layer(name):
-    start = np.random.default_rng(0).normal(size=(3, 2)).astype("float32")
-    body, head, *expected = (keras.Variable(start, name=f"v{index}") for index in range(4))
-    trainer = TrainerConfig(
-        optimizer=name, learning_rate=0.01, head_rate_factor=10, schedule="steps", weight_decay=0.0
-    )
-    ours = make_optimizer(ExperimentConfig(trainer=trainer), 5, [head])
-    stock = [
-        keras.optimizers.Adam(rate, epsilon=1e-8)
-        if name == "adam"
-        else keras.optimizers.SGD(rate, 0.9)
-        for rate in (0.01, 0.1)
-    ]
-    for _ in range(5):
-        ours.apply([2 * body, 2 * head], [body, head])
-        for optimizer, variable in zip(stock, expected, strict=True):
-            optimizer.apply([2 * variable], [variable])
-    np.testing.assert_allclose(
-        [body.numpy(), head.numpy()], [v.numpy() for v in expected], atol=1e-5
-    )
-
-
 def test_schedules():
     def rates(**settings):
         optimizer = make_optimizer(
-            ExperimentConfig(trainer=TrainerConfig(learning_rate=1.0, **settings)), 50, []
+            ExperimentConfig(trainer=TrainerConfig(learning_rate=1.0, **settings)), 50
         )
         return [float(optimizer._learning_rate(step)) for step in range(50)]
 
     assert rates(schedule="steps", decay_at=[0.6]) == pytest.approx([1.0] * 30 + [0.1] * 20)
-    cycle = rates(warmup=0.2)
+    cycle = rates(schedule="one_cycle", warmup=0.2)
     assert (cycle[0], cycle[10], cycle[30]) == pytest.approx((0.04, 1.0, 0.5))
+    lines = rates(warmup=0.2)
+    assert (lines[0], lines[10], lines[20]) == pytest.approx((1 / 11, 1.0, 0.75))
 
 
 def test_a_teachers_distribution_moves_to_the_students_scale():
