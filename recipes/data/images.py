@@ -88,6 +88,7 @@ def decode(content: Path | bytes, size: Size, box: Sequence[float] | None = None
     """Upright RGB pixels, uint8 of shape `(height, width, 3)`, stretched to `size`.
 
     `box` is `(x0, y0, x1, y1)` in pixels. Where it leaves the image, the crop is black.
+    Run folders store hashes of these pixels, so a change to them needs a migration.
     """
     if isinstance(content, Path) and not os.path.isfile(content):
         raise BadImage("is not a file" if os.path.exists(content) else "does not exist")

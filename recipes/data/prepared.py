@@ -144,11 +144,9 @@ def _shared_subjects(parts: Mapping[str, Examples]) -> list[str]:
 
 
 def _off_scale_notes(examples: Examples, scales: Mapping[str, Scale], name: str) -> list[str]:
-    from recipes.data.scales import off_scale  # Loads TensorFlow.
-
     notes = []
     for target, labels in examples.labels.items():
-        if count := int(off_scale(scales[target], labels).sum()):
+        if count := int((~scales[target].contains(labels)).sum()):
             notes.append(
                 f"`{target}` has {counted(count, f'{name} label')} off its scale, "
                 f"{scales[target]!r}. Errors are measured from the true values."

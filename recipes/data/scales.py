@@ -56,7 +56,7 @@ def choose_scale(
             f"Mirroring negates `{target}`, so its scale must be symmetric about 0. "
             f"Received: {scale!r}. Change `data.scales`, or `data.mirror_negates`."
         )
-    if wrong := train[off_scale(scale, labels)].tolist():
+    if wrong := train[~scale.contains(labels)].tolist():
         values = listing.labels[target]
         lines = listing.describe((i, f"`{target}` is {values[i]:.7g}") for i in wrong)
         raise UserError(
@@ -64,14 +64,6 @@ def choose_scale(
             f"Fix the labels, or change `data.scales.{target}`."
         )
     return scale
-
-
-def off_scale(scale: Scale, labels: np.ndarray) -> np.ndarray:
-    """Whether each label is off the scale."""
-    values, inverse = np.unique(labels, return_inverse=True)
-    # In parts, because `contains` compares every value with every threshold.
-    parts = np.array_split(values, 1 + len(values) * len(scale) // 1_000_000)
-    return ~np.concatenate([np.asarray(scale.contains(part)) for part in parts])[inverse]
 
 
 def _from_config(given: Any, labels: np.ndarray, symmetric: bool) -> Scale:

@@ -196,3 +196,14 @@ def test_formulas_stay_text():
 def test_importing_does_not_load_tensorflow():
     code = "import sys, recipes.data; assert 'tensorflow' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("alias", ["im/../im/a.png", "folder_link/a.png", "file_link.png"])
+def test_one_file_under_two_names_cannot_be_in_two_splits(tmp_path, alias):
+    save(tmp_path / "im/a.png", 0)
+    (tmp_path / "folder_link").symlink_to(tmp_path / "im")
+    (tmp_path / "file_link.png").symlink_to(tmp_path / "im/a.png")
+    path = tmp_path / "labels.csv"
+    path.write_text(f"image,size,split\nim/a.png,1,train\n{alias},2,test\n")
+    ((row, cause),) = read_labels(config(path)).problems
+    assert row == 1 and "is in test here and in train" in cause

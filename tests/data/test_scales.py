@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from keras_poe import Scale
 from recipes.data import prepare
-from recipes.data.scales import infer_scale, off_scale
+from recipes.data.scales import infer_scale
 from recipes.errors import UserError
 from tests.data.samples import config, label_file
 
@@ -43,7 +43,7 @@ def test_an_inferred_scale_holds_its_labels(whole, unit, repeats, symmetric):
     labels = np.array(whole * repeats) * unit
     scale = infer_scale(labels, symmetric)
     assert len(scale) <= 128
-    assert not off_scale(scale, np.append(labels, -labels) if symmetric else labels).any()
+    assert scale.contains(np.append(labels, -labels) if symmetric else labels).all()
 
 
 def test_held_out_labels_do_not_shape_the_scale_and_keep_their_value(tmp_path):
