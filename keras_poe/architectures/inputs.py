@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import keras
 from keras import layers
 
+from keras_poe.architectures.row_rescaling import RowRescaling
 from keras_poe.tensors import Tensor
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -47,7 +48,7 @@ def normalize(
     """Standardises RGB pixels in 0..255, given statistics of pixels in 0..1."""
     scale = [1 / (255 * s) for s in std]
     offset = [-m / s for m, s in zip(mean, std, strict=True)]
-    return layers.Rescaling(scale, offset, dtype="float32")(image)
+    return RowRescaling(scale, offset, dtype="float32")(image)
 
 
 def join(features: Sequence[Tensor]) -> Tensor:

@@ -2,8 +2,8 @@
 
 Pretrained networks end in 2x2 maps when given 64x64 images. There, the CPU's convolution kernels
 spend most of their time reordering weights and multiplying padding. When training without a GPU,
-the layers here compute the same sums as matrix products, as they do for 1x1 kernels on any map.
-Otherwise they run their parents' code, so exports hold ordinary convolutions.
+`SmallMapConv2D` computes the same sums as matrix products, as it does for 1x1 kernels on any map.
+Otherwise the layers run their parents' code, so exports hold ordinary convolutions.
 """
 
 from typing import Any
@@ -63,22 +63,7 @@ class SmallMapDepthwiseConv2D(keras.layers.DepthwiseConv2D):
             return super().call(inputs)
         dtype = self.variable_dtype
         x, kernel = tf.cast(inputs, dtype), tf.cast(self.kernel, dtype)
-        if not _small(self, inputs):
-            return _finish(self, inputs, allow_empty(lambda x: _depthwise(self, x, kernel), x))
-
-        # Each channel is a linear map from its input pixels to its output pixels.
-        taps = tf.constant(_taps(self, inputs), dtype)
-        entries, output_pixels, input_pixels = taps.shape
-        channels = inputs.shape[-1]
-        maps = tf.matmul(
-            tf.reshape(kernel, (entries, channels)),
-            tf.reshape(taps, (entries, -1)),
-            transpose_a=True,
-        )
-        maps = tf.reshape(maps, (channels, output_pixels, input_pixels))
-        x = tf.reshape(tf.transpose(tf.reshape(x, (-1, channels))), (channels, -1, input_pixels))
-        outputs = tf.matmul(x, maps, transpose_b=True)
-        return _finish(self, inputs, tf.transpose(tf.reshape(outputs, (channels, -1))))
+        return _finish(self, inputs, allow_empty(lambda x: _depthwise(self, x, kernel), x))
 
 
 def _depthwise(layer: keras.Layer, maps: Tensor, kernel: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-import huggingface_hub
+import huggingface_hub.constants
 import keras
 import keras_hub
 import numpy as np

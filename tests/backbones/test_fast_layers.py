@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from keras_poe.architectures.fused_activation import FusedActivation
 from keras_poe.architectures.fused_batch_normalization import FusedBatchNormalization
+from keras_poe.architectures.row_rescaling import RowRescaling
 from keras_poe.architectures.small_maps import SmallMapConv2D, SmallMapDepthwiseConv2D
 
 
@@ -64,6 +65,10 @@ def test_mixed_precision_matches_stock(policy):
     assert_same_training(SmallMapDepthwiseConv2D, (3, 2, 2, 4), **options)
     assert_same_training(FusedBatchNormalization, (3, 2, 2, 4), tolerance=0.05, dtype=policy)
     assert_same_training(FusedActivation, (3, 2, 2, 4), 0.05, activation="hard_silu", dtype=policy)
+
+
+def test_rescaling_matches_stock():
+    assert_same_training(RowRescaling, (2, 4, 5, 3), 0, scale=[1, 2, 3], offset=[0.1, 0.2, 0.3])
 
 
 @pytest.mark.parametrize("activation", ["silu", "hard_silu"])
