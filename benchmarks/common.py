@@ -82,8 +82,13 @@ def seconds(call: Callable[[], object]) -> float:
 
 def median_seconds(calls: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:
     """Each call's median time after two to warm up. They take turns, so drift affects all alike."""
-    rounds = [{name: seconds(call) for name, call in calls.items()} for _ in range(repeats + 2)]
-    return {name: statistics.median(times[name] for times in rounds[2:]) for name in calls}
+
+    def turn() -> dict[str, float]:
+        return {name: seconds(call) for name, call in calls.items()}
+
+    for _ in range(2):
+        turn()
+    return median_of_turns(turn, repeats)
 
 
 def median_of_turns(turn: Callable[[], dict[str, float]], turns: int = 3) -> dict[str, float]:

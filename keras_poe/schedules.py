@@ -8,6 +8,11 @@ from keras import ops
 from keras_poe.tensors import Tensor, check_count, check_not_negative
 
 
+def rising_steps(steps: int, warmup: float) -> int:
+    """The share `warmup` of the steps, leaving at least one for the fall."""
+    return min(round(warmup * steps), steps - 1)
+
+
 @keras.saving.register_keras_serializable(package="keras_poe")
 class LinearCycle(keras.optimizers.schedules.LearningRateSchedule):
     """A rate that rises in a line to its peak, then falls in a line to 0.
@@ -33,10 +38,7 @@ class LinearCycle(keras.optimizers.schedules.LearningRateSchedule):
         self.warmup = warmup
 
     def __call__(self, step: Tensor) -> Tensor:
-        step, rising = (
-            ops.cast(step, "float32"),
-            min(round(self.warmup * self.steps), self.steps - 1),
-        )
+        step, rising = ops.cast(step, "float32"), rising_steps(self.steps, self.warmup)
         share = ops.minimum((step + 1) / (rising + 1), (self.steps - step) / (self.steps - rising))
         return self.peak * ops.maximum(share, 0.0)
 

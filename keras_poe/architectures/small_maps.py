@@ -55,7 +55,7 @@ class SmallMapConv2D(keras.layers.Conv2D):
 class SmallMapDepthwiseConv2D(keras.layers.DepthwiseConv2D):
     """`DepthwiseConv2D` with the same arguments, weights and results, but faster to train.
 
-    On the CPU it trains in float32 at any map size: the 16-bit gradient kernels are far slower.
+    On the CPU it trains in float32: the 16-bit gradient kernels are far slower.
     """
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 
 import keras_poe as poe
+from keras_poe.schedules import rising_steps
 from recipes import backbones
 from recipes.config.experiment import ExperimentConfig, TrainerConfig
 
@@ -34,7 +35,7 @@ def _schedule(trainer: TrainerConfig, rate: float, steps: int) -> Any:
     if trainer.schedule == "linear":
         return poe.LinearCycle(rate, steps, trainer.warmup)
     if trainer.schedule == "one_cycle":
-        rising = min(round(trainer.warmup * steps), steps - 1)
+        rising = rising_steps(steps, trainer.warmup)
         return keras.optimizers.schedules.CosineDecay(
             rate / 25 if rising else rate, steps - rising, warmup_target=rate, warmup_steps=rising
         )

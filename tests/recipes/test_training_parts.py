@@ -105,6 +105,31 @@ def test_the_dataset_resumes_at_a_step_and_zooms_each_image(examples):
     assert len(np.unique(change.round(3))) > 3
 
 
+@pytest.mark.parametrize("name", ["adam", "sgd"])
+def test_the_optimizer_matches_keras_with_a_faster_last_layer(name):
+    start = np.random.default_rng(0).normal(size=(3, 2)).astype("float32")
+    body, *expected = (keras.Variable(start, name=f"v{index}") for index in range(3))
+    with keras.name_scope("head_0"):
+        head = keras.Variable(start, name="kernel")
+    trainer = TrainerConfig(
+        optimizer=name, learning_rate=0.01, head_rate_factor=10, schedule="steps", weight_decay=0.0
+    )
+    ours = make_optimizer(ExperimentConfig(trainer=trainer), 5)
+    stock = [
+        keras.optimizers.Adam(rate, epsilon=1e-8)
+        if name == "adam"
+        else keras.optimizers.SGD(rate, 0.9)
+        for rate in (0.01, 0.1)
+    ]
+    for _ in range(5):
+        ours.apply([2 * body, 2 * head], [body, head])
+        for optimizer, variable in zip(stock, expected, strict=True):
+            optimizer.apply([2 * variable], [variable])
+    np.testing.assert_allclose(
+        [body.numpy(), head.numpy()], [v.numpy() for v in expected], atol=1e-5
+    )
+
+
 def test_schedules():
     def rates(**settings):
         optimizer = make_optimizer(
