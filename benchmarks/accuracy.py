@@ -7,12 +7,12 @@ from typing import Any
 
 from benchmarks.budget import BUDGETS, SEEDS
 from benchmarks.common import Row, Setup
-from recipes.config import overrides
-from recipes.data import prepare
-from recipes.training.checkpoint import Checkpoints
-from recipes.training.hardware import choose
-from recipes.training.loop import Loop
-from recipes.training.model import build_model, set_first_weights
+from keras_poe.config import overrides
+from keras_poe.training.checkpoint import Checkpoints
+from keras_poe.training.hardware import choose
+from keras_poe.training.loop import Loop
+from keras_poe.training.model import build_model
+from keras_poe.training.start import set_first_weights
 
 # Our schedules for the race, as shares of the budget's epochs. The first to get there counts.
 _SHARES = (0.4, 0.6, 1.0)
@@ -101,7 +101,7 @@ def _race(setup: Setup, name: str, epochs: int, goal: float) -> tuple[float, flo
         error = sum(value for key, value in row.items() if key.startswith("val_"))
         marks.append((error, time.perf_counter() - started))
 
-    with contextlib.closing(prepare(config.data, setup.output_dir)) as data:
+    with contextlib.closing(setup.prepare(config)) as data:
         model = build_model(config, data, hardware.policy, pretrained=True)
         set_first_weights(model, config.model, data)
         Loop(model, data, config, hardware, Checkpoints(setup.output_dir, writes=False)).run(mark)

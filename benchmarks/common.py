@@ -10,10 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.budget import BATCH_SIZE, BUDGETS
-from recipes import files
-from recipes.config import overrides
-from recipes.config.experiment import ExperimentConfig
-from recipes.run_folder import RunFolder
+from keras_poe import files
+from keras_poe.config import overrides
+from keras_poe.config.experiment import ExperimentConfig
+from keras_poe.data import prepared
+from keras_poe.data.run_folder import RunFolder
+from keras_poe.run import render
+from keras_poe.training import session
+from recipes.data_flags import read_builder
 
 ROOT = Path(__file__).parents[1]
 Row = dict[str, Any]
@@ -43,13 +47,15 @@ class Setup:
             }
         )
 
+    def prepare(self, config: ExperimentConfig) -> prepared.Prepared:
+        manifest = prepared.read_source(config.data, None, read_builder)
+        return prepared.prepare(manifest, config.data, self.output_dir)
+
     def train(self, name: str, config: ExperimentConfig) -> tuple[RunFolder, dict[str, Any]]:
         """A finished run and its metrics. One from an earlier call is used as it is."""
-        from recipes.training.driver import train
-
         folder = RunFolder(self.output_dir / "runs" / name)
         if not folder.finished:
-            train(config, folder.path)
+            session.train(config, folder, render, None, read_builder)
         return folder, files.read_json(folder / "metrics.json")
 
     def peer(self, module: str, *arguments: object) -> dict[str, Any]:

@@ -7,12 +7,11 @@ import numpy as np
 
 import keras_poe as poe
 from benchmarks.common import Row, Setup, configure
+from keras_poe.config import overrides
+from keras_poe.config.experiment import ExperimentConfig
+from keras_poe.scale import covered
 from recipes import experiments
-from recipes.config import overrides
-from recipes.config.experiment import ExperimentConfig
-from recipes.data import prepare
-from recipes.exporting import export_run
-from recipes.training.batches import read_plain
+from recipes.data_flags import read_builder
 
 _QUIET = {"runtime": {"export": False, "report": False}}
 # The paper's network and head, from ImageNet weights. It gives no schedule.
@@ -49,17 +48,15 @@ def device(setup: Setup) -> list[Row]:
 def _measure(setup: Setup, name: str, network: str, config: ExperimentConfig) -> list[Row]:
     folder, _ = setup.train(f"device-{name}-{network}", config)
     model, rows = folder.load_model(), []
-    with contextlib.closing(prepare(config.data, setup.output_dir)) as data:
-        inputs, labels = read_plain(data.test, np.arange(len(data.test)), config), data.test.labels
+    with contextlib.closing(setup.prepare(config)) as data:
+        inputs, labels = data.test.plain(np.arange(len(data.test))), data.test.values(data.scales)
         for precision in (None, "float16", "int8") if network == "eye_net" else (None,):
             path = folder / f"{precision or 'float32'}.tflite"
-            export_run(model, config, folder, data, precision, path)
+            poe.Run(folder.path, read_builder).export(precision, path)
             runner = poe.export.load_tflite(path)
             result = runner(inputs)
-            covered = [
-                poe.calibration.covered(
-                    labels[t], result[f"{t}_lower"], result[f"{t}_upper"], scale
-                )
+            held = [
+                covered(labels[t], result[f"{t}_lower"], result[f"{t}_upper"], scale.slack)
                 for t, scale in model.scales.items()
             ]
             rows.append(
@@ -69,7 +66,7 @@ def _measure(setup: Setup, name: str, network: str, config: ExperimentConfig) ->
                     "KB": path.stat().st_size / 1e3,
                     "ms": runner.latency_ms(inputs, seconds=2.0),
                     "Test error, degrees": _error(labels, result, config),
-                    "Coverage": float(np.mean(covered)),
+                    "Coverage": float(np.mean(held)),
                 }
             )
     return rows

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.common import ROOT, Row, Setup
-from recipes.run_folder import RunFolder
+from keras_poe.data.run_folder import RunFolder
 
 _SMALL = "model.backbone=tiny,data.image_size=64"
 

@@ -10,10 +10,6 @@ import tensorflow as tf
 import keras_poe as poe
 from benchmarks.common import Row, Setup, median_seconds, seconds
 from benchmarks.endurance import measure, write_images
-from recipes.data import prepare
-from recipes.evaluation import results
-from recipes.exporting import export_run
-from recipes.training.batches import read_plain
 
 _COUNTS = (1, 100, 10_000)
 
@@ -21,18 +17,19 @@ _COUNTS = (1, 100, 10_000)
 def interfaces(setup: Setup) -> list[Row]:
     config = setup.budget_config("utkface")
     folder, _ = setup.train("utkface-0", config)
-    model = folder.load_model()
+    run = poe.load(folder.path)
+    model = run.model
     times: dict[str, float] = {}
-    with contextlib.closing(prepare(config.data, setup.output_dir)) as data:
-        images = read_plain(data.test, np.arange(max(_COUNTS)) % len(data.test), config)["image"]
+    with contextlib.closing(setup.prepare(config)) as data:
+        images = data.test.plain(np.arange(max(_COUNTS)) % len(data.test))["image"]
         model.predict(images[:33], verbose=0)
         for count in _COUNTS:
             call = functools.partial(model.predict, images[:count], verbose=0)
             name = f"`model.predict`, {count:,}"
             times |= median_seconds({name: call}, 9) if count <= 100 else {name: seconds(call)}
-        export_run(model, config, folder, data)  # As `train` does by default.
+        run.export()  # As `train` does by default.
         times["`metrics.json` and the report, 1,600 test images"] = seconds(
-            lambda: results.write(model, config, folder, data.test, [], setup.output_dir / "report")
+            lambda: run.evaluate(output_dir=setup.output_dir / "report")
         )
     saved, lite = setup.output_dir / "saved_model", setup.output_dir / "model.tflite"
     for name, export, path in (
@@ -52,6 +49,10 @@ def interfaces(setup: Setup) -> list[Row]:
     for count in _COUNTS:
         flags = [f"--model_dir={folder.path}", f"--data={write_images(setup.output_dir, count)}"]
         output = f"--output={setup.output_dir / 'out.csv'}"
+        folder_of_images = write_images(setup.output_dir, count).parent
+        times[f"`Run.predict`, {count:,}"] = seconds(
+            functools.partial(poe.load(folder.path).predict, folder_of_images)
+        )
         times[f"`keras-poe predict`, {count:,}"] = measure("predict", *flags, output)[0]
     times["Building `rendered_eyes`, 11,000 images"] = seconds(_build_eyes)
     return [{"Call, images": name, "Seconds": value} for name, value in times.items()]

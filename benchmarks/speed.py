@@ -12,14 +12,14 @@ import tensorflow as tf
 import keras_poe as poe
 from benchmarks.budget import BATCH_SIZE, BUDGETS
 from benchmarks.common import Row, Setup, median_of_turns, median_seconds, seconds
-from recipes.config import overrides
-from recipes.config.experiment import ExperimentConfig
-from recipes.data import Prepared, prepare
-from recipes.training.batches import TrainingBatches, read_plain
-from recipes.training.checkpoint import Checkpoints
-from recipes.training.hardware import choose
-from recipes.training.loop import Loop
-from recipes.training.model import build_model
+from keras_poe.config import overrides
+from keras_poe.config.experiment import ExperimentConfig
+from keras_poe.data.prepared import Prepared
+from keras_poe.training.batches import TrainingBatches
+from keras_poe.training.checkpoint import Checkpoints
+from keras_poe.training.hardware import choose
+from keras_poe.training.loop import Loop
+from keras_poe.training.model import build_model
 
 _NETWORKS = {"resnet18": "resnet18", "mobilenet_v3": "mobilenetv3_small_100"}  # Ours, and timm's.
 _SIZES = (64, 112)
@@ -79,7 +79,7 @@ def pipeline(setup: Setup) -> list[Row]:
 
     def five_epochs(name: str) -> None:
         config = overrides.override(setup.budget_config(name), {"trainer.epochs": 5})
-        with contextlib.closing(prepare(config.data, setup.output_dir)) as data:
+        with contextlib.closing(setup.prepare(config)) as data:
             batches = TrainingBatches(data.train, data.scales, config)
             for _ in batches.dataset(0, tf.distribute.InputContext()):
                 pass
@@ -98,7 +98,7 @@ def latency(setup: Setup) -> list[Row]:
         config, data = _few_faces(setup, size)
         model = build_model(overrides.override(config, {"model.backbone": name}), data)
         path = setup.output_dir / "latency.tflite"
-        examples = read_plain(data.train, np.arange(2), config)
+        examples = data.train.plain(np.arange(2))
         poe.export.tflite(model, path, examples, verbose=False)
 
         def turn() -> dict[str, float]:
@@ -118,7 +118,7 @@ def _peer(setup: Setup, measure: str, size: int, name: str) -> dict[str, Any]:
 def _few_faces(setup: Setup, size: int) -> tuple[ExperimentConfig, Prepared]:
     changes = {"data": {"image_size": size, "max_examples": 512}, "trainer.epochs": 100}
     config = overrides.override(setup.budget_config("utkface"), changes)
-    return config, prepare(config.data, setup.output_dir)
+    return config, setup.prepare(config)
 
 
 def _step(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from recipes import console
+from keras_poe import console
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import warnings
 from fractions import Fraction
 
 import numpy as np
@@ -9,7 +10,8 @@ from keras import ops
 from scipy import optimize
 
 from keras_poe import decoding, links
-from keras_poe.scale import Scale
+from keras_poe.errors import UserError
+from keras_poe.scale import Scale, covered
 from keras_poe.tensors import Tensor
 
 _WHOLE_SCALE_PRICE = -1.0
@@ -54,14 +56,27 @@ def examples_needed(coverage: float) -> int:
     return math.ceil(_exact(coverage) / (1 - _exact(coverage)))
 
 
-def examples_to_cover(count: int, coverage: float) -> int:
+def examples_to_cover(count: int, coverage: float, target: str = "") -> int:
     """The finite-sample conformal quantile, ⌈(count + 1) coverage⌉."""
     if count < examples_needed(coverage):
-        raise ValueError(
+        raise UserError(
             f"A coverage of {coverage:g} needs at least {examples_needed(coverage)} calibration "
-            f"examples. Received: {count}"
+            f"examples. Received: {count}{target and f' with a label for `{target}`'}"
         )
     return math.ceil((count + 1) * _exact(coverage))
+
+
+def reachable_coverage(values: np.ndarray, scale: Scale, coverage: float) -> float:
+    """`coverage`; or less, with a warning, if too many labels lie beyond any interval."""
+    inside = int(covered(values, scale.low, scale.high, scale.slack).sum())
+    if inside >= examples_to_cover(len(values), coverage):
+        return coverage
+    most = math.floor(100 * inside / (len(values) + 1)) / 100
+    cause = f"{len(values) - inside} of {len(values)} calibration labels lie beyond {scale!r}"
+    if most < coverage / 2:
+        raise UserError(f"Cannot calibrate: {cause}. Train on a scale that holds them.")
+    warnings.warn(f"{cause}, so intervals promise {most:.0%}, not {coverage:.0%}.", stacklevel=2)
+    return most
 
 
 def fit_temperature(logits: Tensor, values: Tensor, scale: Scale, link: str) -> float:
@@ -91,7 +106,7 @@ def fit_price(
 
     def enough(price: float) -> bool:
         bounds = intervals(probabilities, prediction, scale, price, coverage)
-        return int(covered(values, *bounds, scale).sum()) >= wanted
+        return int(covered(values, *bounds, scale.slack).sum()) >= wanted
 
     low, high = math.log(1e-5), math.log(1e4)
     if not enough(math.exp(low)):
@@ -107,12 +122,6 @@ def intervals(
     probabilities: Tensor, prediction: Tensor, scale: Scale, price: Tensor, coverage: Tensor
 ) -> tuple[Tensor, Tensor]:
     return decoding.interval(probabilities, prediction, scale, price, core=coverage / 2)
-
-
-def covered(values: Tensor, lower: Tensor, upper: Tensor, scale: Scale) -> np.ndarray:
-    """Whether each interval holds its label, up to float32 rounding."""
-    values, lower, upper = np.asarray(values), np.asarray(lower), np.asarray(upper)
-    return (values >= lower - scale.slack) & (values <= upper + scale.slack)
 
 
 def abstention_threshold(

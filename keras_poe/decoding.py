@@ -53,15 +53,15 @@ def median(probabilities: Tensor, scale: Scale) -> Tensor:
     if scale.edges is None:
         return scale.value(_count(cumulative[:, :-1] <= 0.5))
     passed = ops.clip((0.5 - cumulative + probabilities) / (probabilities + 1e-12), 0.0, 1.0)
-    return scale.low + _bin_width(scale) * ops.sum(passed, axis=-1)
+    return scale.low + ops.sum(passed * _widths(scale), axis=-1)
 
 
 def std(probabilities: Tensor, scale: Scale) -> Tensor:
     """The predicted distribution's standard deviation, with the spread within a bin."""
     values = _from_low(scale.values, scale)
     offsets = values - ops.sum(probabilities * values, axis=-1, keepdims=True)
-    variance = ops.sum(probabilities * ops.square(offsets), axis=-1)
-    return ops.sqrt(variance + _bin_width(scale) ** 2 / 12)
+    squares = ops.square(offsets) + _widths(scale) ** 2 / 12
+    return ops.sqrt(ops.sum(probabilities * squares, axis=-1))
 
 
 def interval(
@@ -73,9 +73,10 @@ def interval(
     holds its prediction and the central `core` of the probability, so that a flat distribution,
     which is worth no width at all, does not look sure.
     """
-    span = scale.high - scale.low
-    positions = _from_low(scale.values, scale) / span
-    spread = std(probabilities, scale) / span + 0.5 / scale.num_thresholds
+    even = scale.even  # Else the wide bins of a long tail would never be worth their width.
+    span = even.high - even.low
+    positions = _from_low(even.values, even) / span
+    spread = std(probabilities, even) / span + 0.5 / scale.num_thresholds
     # One price for all would give the least mean width, by giving up on hard examples.
     cost = (price * ops.rsqrt(spread))[:, None] * positions
     cumulative = ops.cumsum(probabilities, axis=-1)
@@ -94,8 +95,8 @@ def _from_low(values: np.ndarray, scale: Scale) -> Tensor:
     return tf.constant(values - scale.low, "float32")
 
 
-def _bin_width(scale: Scale) -> float:
-    return float(scale.upper_bounds[0] - scale.lower_bounds[0])
+def _widths(scale: Scale) -> np.ndarray:
+    return (scale.upper_bounds - scale.lower_bounds).astype("float32")
 
 
 def _count(flags: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -10,6 +9,7 @@ import keras
 from keras_poe import links, losses
 from keras_poe import soft_labels as soft
 from keras_poe.decoding import check_decoding
+from keras_poe.defaults import HeadOptions
 from keras_poe.layers import GaussianDense, OrderedBiasDense, OrdinalDecoder
 from keras_poe.losses.base import LogitLoss
 from keras_poe.scale import Scale
@@ -70,12 +70,11 @@ METHODS = {
         initial_variance=1e-2,
     ),
 }
-DEFAULT_METHOD = "hybrid"
 
 
 @keras.saving.register_keras_serializable(package="keras_poe")
 @dataclasses.dataclass(frozen=True)
-class Head:
+class Head(HeadOptions):
     """How an `OrdinalRegressor` predicts one target. A method's name stands for `Head(name)`.
 
     Args:
@@ -98,19 +97,6 @@ class Head:
     >>> head.make_layer(Scale.range(0, 10)).units
     10
     """
-
-    method: str = DEFAULT_METHOD
-    objective: str = "marginal"
-    sampling: str = "auto"
-    num_samples: int = 50
-    dropout: float = 0.0
-    decoding: str = "median"
-    soft_labels: soft.SoftLabels | str | dict[str, Any] | None = None
-    class_weights: Sequence[float] | None = None
-    loss_weight: float | None = None
-    second_loss_weight: float | None = None
-    layer_options: dict[str, Any] = dataclasses.field(default_factory=dict)
-    loss_options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

@@ -1,7 +1,6 @@
 """The optimizer that the recipes train with, for `model.fit` too."""
 
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +15,6 @@ MAX_MUON_FILTERS = 256
 _MUON_MOMENTUM = 0.8
 _MUON_STEP = 0.5  # The root mean square of an update, in learning rates.
 _EPSILON = 1e-8
-_HEAD_PATH = re.compile(r"(^|/)head_\d+/[^/]+$")
 
 
 @keras.saving.register_keras_serializable(package="keras_poe")
@@ -84,7 +82,7 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         weights = variable.value if isinstance(variable, keras.Variable) else variable
         gradient = tf.cast(tf.convert_to_tensor(gradient), weights.dtype)
         rate = tf.cast(learning_rate, weights.dtype)
-        if _HEAD_PATH.search(getattr(original, "path", "")):
+        if getattr(original, "in_head", False):
             rate *= self.head_rate_factor
         if self.weight_decay and len(weights.shape) > 1 and self._use_weight_decay(original):
             if self.method == "sgd":

@@ -5,11 +5,17 @@ import numbers
 from collections.abc import Collection
 from typing import Any
 
-import numpy as np
+import keras
 import tensorflow as tf
 from keras import ops
 
 Tensor = Any
+
+if keras.config.backend() != "tensorflow":
+    raise ImportError(
+        f"keras_poe needs Keras's TensorFlow back end, and Keras is on {keras.config.backend()}. "
+        "Set KERAS_BACKEND=tensorflow before importing Keras."
+    )
 
 
 def as_vector(values: Tensor, name: str, dtype: str | None = "float32") -> Tensor:
@@ -22,10 +28,9 @@ def as_vector(values: Tensor, name: str, dtype: str | None = "float32") -> Tenso
     return values if dtype is None else ops.cast(values, dtype)
 
 
-def take(table: np.ndarray, ranks: Tensor) -> Tensor:
-    """`table[ranks]` as float32: a tensor for a tensor, and an array for an array."""
-    table = table.astype("float32")
-    return tf.gather(table, ranks) if tf.is_tensor(ranks) else table[ranks]
+def all_layers(layer: keras.Layer) -> list[keras.Layer]:
+    """A layer and all within it. `Model.layers`, the public way, misses those in custom layers."""
+    return layer._flatten_layers()
 
 
 def split_gaussian(embedding: Tensor) -> tuple[Tensor, Tensor]:

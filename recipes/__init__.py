@@ -1,1 +1,1 @@
-"""Experiments as config, input pipelines, the training driver, the report and the command line."""
+"""The command line, the papers' experiments, sweeps, and the adapter to TFDS."""

@@ -7,8 +7,8 @@ usage: keras-poe sweep --experiment=NAME[,NAME] --model_dir=DIR [--seeds=3]
 
 from absl import flags
 
-from recipes import cli, console
-from recipes.config import flags as config_flags
+from keras_poe import console
+from recipes import cli, config_flags
 from recipes.sweeps import tables
 from recipes.sweeps.plan import Plan
 

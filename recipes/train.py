@@ -1,16 +1,13 @@
 """Trains, calibrates, tests and exports a model. The same command resumes a stopped run.
 
-usage: keras-poe train --data=labels.csv --targets=age --model_dir=DIR
+usage: keras-poe train --data=labels.csv --targets=age --model_dir=DIR [--image_dir=DIR]
        keras-poe train --experiment=NAME --model_dir=DIR [--params_override=trainer.epochs=5]
 """
 
-from pathlib import Path
-
 from absl import flags
 
-from recipes import cli, console
-from recipes.config import flags as config_flags
-from recipes.run_folder import RunFolder
+from keras_poe.run import train_config
+from recipes import cli, config_flags, data_flags
 
 
 def define(values: flags.FlagValues) -> None:
@@ -19,14 +16,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    config, folder = config_flags.resolve(values), RunFolder(Path(values.model_dir).expanduser())
-    folder.check(config)
-    console.load_tensorflow()
-    from recipes.training.driver import train
-
-    if metrics := train(config, folder.path):
-        console.results(metrics)
-        print(f"The model and its results are in {folder.path}")
+    train_config(config_flags.resolve(values), values.model_dir, None, data_flags.read_builder)
 
 
 if __name__ == "__main__":

@@ -57,12 +57,14 @@ class OrdinalBuilder(tfds.core.GeneratorBasedBuilder):
         LABELS: The label features, by name.
         PROTOCOLS: Each protocol's number of folds or repeats. The first is the default.
         FULL_SIZE: The number of examples in a complete copy, where that is known.
+        RENDERED: Whether a program draws the images.
     """
 
     VERSION = tfds.core.Version("1.0.0")
     LABELS: ClassVar[dict[str, Label]]
     PROTOCOLS: ClassVar[dict[str, int]]
     FULL_SIZE: ClassVar[int | None] = None
+    RENDERED: ClassVar[bool] = False
     HOMEPAGE: ClassVar[str | None] = None
     CITATION: ClassVar[str | None] = None
     IMAGE_SHAPE: ClassVar[tuple[int | None, int | None, int]] = (None, None, 3)

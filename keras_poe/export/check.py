@@ -1,16 +1,15 @@
 """Comparing what a written file gives with what the Keras model gives."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from keras_poe.export import inputs as named
+from keras_poe.errors import ExportError
 from keras_poe.export.graph import Serving
-from keras_poe.export.report import ExportError
-from keras_poe.models import outputs
-from keras_poe.scale import Scale
+from keras_poe.runtime import arrays as named
+from keras_poe.runtime import outputs
 
 # For every output of every example, as a share of the scale's range.
 TOLERANCE = 1e-4
@@ -48,11 +47,15 @@ def compare(
     model, keys = serving.model, serving.model.prediction_keys
     parts = [*named.batches(examples), next(named.batches(examples, 1))]
     with serving.scope():
-        original = _joined(model(serving.inputs.for_backbone(x), training=False) for x in parts)
-        exact = (
-            original if backbone is None else _joined(serving.decode(backbone(x)) for x in parts)
+        original = named.joined(
+            model(serving.inputs.for_backbone(x), training=False) for x in parts
         )
-    got = _joined(map(run, parts))
+        exact = (
+            original
+            if backbone is None
+            else named.joined(model.from_features(backbone(x)) for x in parts)
+        )
+    got = named.joined(map(run, parts))
     if set(got) != set(keys):
         raise _disagreement(f"its outputs are {sorted(got)}, not {sorted(keys)}")
     for key in keys:
@@ -71,7 +74,7 @@ def compare(
         for field in outputs.FIELDS:
             if (key := outputs.key(target, field)) not in keys:
                 continue
-            values = _numbers(got[key], scale)
+            values = scale.measure(got[key]).astype("float64")
             excused = _check_output(serving, target, field, values, exact)
             if field != "probabilities":
                 on_edge |= excused
@@ -122,18 +125,6 @@ def _check_output(
                 f"{row % (len(values) - 1)}, and {TOLERANCE:g} is allowed"
             )
     return differs
-
-
-def _numbers(values: np.ndarray, scale: Scale) -> np.ndarray:
-    if values.dtype.kind != "U":
-        return values.astype("float64")
-    ranks = {name: rank for rank, name in enumerate(scale.names or ())}
-    return np.array([ranks.get(name, np.nan) for name in values.tolist()], "float64")
-
-
-def _joined(results: Iterable[Mapping[str, Any]]) -> named.Arrays:
-    parts = list(results)
-    return {key: np.concatenate([np.asarray(part[key]) for part in parts]) for key in parts[0]}
 
 
 def _disagreement(what: str, advice: str = "") -> ExportError:

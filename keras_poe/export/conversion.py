@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_poe.calibration import Calibration
+from keras_poe.errors import ExportError
 from keras_poe.export import flatbuffer
-from keras_poe.export import inputs as named
 from keras_poe.export.graph import Serving
-from keras_poe.export.quiet import quiet
-from keras_poe.export.report import ExportError
-from keras_poe.export.runner import TFLiteRunner
-from keras_poe.models import labels, outputs
-from keras_poe.scale import Scale
+from keras_poe.models import calibrating, labels
+from keras_poe.runtime import arrays as named
+from keras_poe.runtime.quiet import quiet
+from keras_poe.runtime.runner import TFLiteRunner
 from keras_poe.tensors import Tensor
 
 
@@ -28,7 +26,7 @@ def whole(serving: Serving) -> bytes:
 
     def serve(*tensors: Tensor) -> list[Tensor]:
         features = serving.features(dict(zip(names, tensors, strict=True)))
-        return list(serving.predictions(features, keys).values())
+        return serving.numbers(features, keys)
 
     model = _convert(serving, serve)
     flatbuffer.set_signature(model, names, keys)
@@ -65,40 +63,33 @@ class QuantizedBackbone:
     def recalibrate(self, serving: Serving, data: Any) -> Serving:
         """`serving` with the same promises, fitted anew to this backbone's logits."""
         model = serving.model
-        logits: dict[str, list[np.ndarray]] = {target: [] for target in model.targets}
-        values: dict[str, list[np.ndarray]] = {target: [] for target in model.targets}
-        for inputs, given in _labelled_batches(data):
-            arrays = serving.inputs.arrays(inputs, "calibration_data")
-            by_target = labels.by_target(given, model.scales)
-            for target, scale in model.scales.items():
-                values[target].append(_values(by_target[target], scale, target, arrays))
+
+        def batches() -> Iterator[tuple[named.Arrays, named.Arrays]]:
+            for inputs, given in _labelled_batches(data):
+                arrays = serving.inputs.arrays(inputs, "calibration_data")
+                by_target = labels.by_target(given, model.scales)
+                values = {t: _values(by_target[t], model.scales, t, arrays) for t in model.scales}
+                yield from zip(named.batches(arrays), named.batches(values), strict=True)
+
+        def run(batch: named.Arrays) -> dict[str, Tensor]:
             with serving.scope():
-                for batch in named.batches(arrays):
-                    result = serving.logits(self(batch))
-                    for target in model.targets:
-                        logits[target].append(result[outputs.key(target, "logits")].numpy())
-        if not values[model.targets[0]]:
-            raise ValueError("`calibration_data` gave no examples. Was its iterator used up?")
-        found = {
-            target: model.decoder(target).fit_calibration(
-                np.concatenate(logits[target]),
-                np.concatenate(values[target]),
-                old.coverage,
-                old.tolerable_error,
-            )
-            for target, old in serving.calibration.items()
-        }
-        stored: dict[str, Any] = {
-            t: Calibration.from_vector(c.to_vector()) for t, c in found.items()
-        }
-        return dataclasses.replace(serving, calibration=stored)
+                return model.from_features(self(batch))
+
+        held_out, old = calibrating.collect(model, batches(), run), serving.calibration
+        found = calibrating.fit(
+            model,
+            {target: held_out[target] for target in old},
+            {target: old[target].coverage for target in old},
+            {target: old[target].tolerable_error for target in old},
+        )
+        return dataclasses.replace(serving, calibration=found)
 
     def complete(self, serving: Serving) -> bytes:
         """The file: this backbone, then the embedding, heads and decoders in float32."""
         keys = serving.model.prediction_keys
         tail = _convert(
             serving,
-            lambda features: list(serving.predictions(features, keys).values()),
+            lambda features: serving.numbers(features, keys),
             tf.TensorSpec((None, *self._shape)),
         )
         model = flatbuffer.read(self._content)
@@ -150,14 +141,15 @@ def _labelled_batches(data: Any) -> Iterator[tuple[Any, Any]]:
     return labels.batches((batch for batch in data) if stream is None else stream, None, 0)
 
 
-def _values(given: Any, scale: Scale, target: str, arrays: named.Arrays) -> np.ndarray:
+def _values(given: Any, scales: Any, target: str, arrays: named.Arrays) -> np.ndarray:
     """Labels as numbers. Those beyond the scale stay, and count as misses."""
-    given = np.asarray(given)
-    values = scale.encode(given, target) if given.dtype.kind in "OSU" else given.astype("float32")
-    count = named.count(arrays)
-    if values.shape not in ((count,), (count, 1)) or not np.isfinite(values).all():
+    given, scale, several = np.asarray(given), scales[target], len(scales) > 1
+    named_grades = given.dtype.kind in "OSU"
+    values = scale.encode(given, target, several) if named_grades else scale.measure(given)
+    count, bad = named.count(arrays), np.isinf(values) if several else ~np.isfinite(values)
+    if values.shape not in ((count,), (count, 1)) or bad.any():
         raise ValueError(
             f"`{target}` in `calibration_data` must hold a finite label for each of {count} "
-            f"inputs. Received: shape={values.shape}, {np.sum(~np.isfinite(values))} not finite"
+            f"inputs. Received: shape={values.shape}, {bad.sum()} not finite"
         )
     return values.reshape(-1)

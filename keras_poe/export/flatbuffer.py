@@ -4,27 +4,26 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-SIGNATURE = "serving_default"
-Model = Any  # LiteRT's `ModelT`, whose schema is imported only when it is needed.
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.tools import flatbuffer_utils
+
+from keras_poe.runtime.runner import SIGNATURE
+
+Model = Any  # LiteRT's `ModelT`.
 # XNNPACK has these in float32 but not in int8, where the plain kernels are several times slower.
 _FASTER_IN_FLOAT = ("AVERAGE_POOL_2D", "BATCH_MATMUL", "HARD_SWISH")
 
 
 def read(content: bytes) -> Model:
-    from ai_edge_litert.tools import flatbuffer_utils
-
     return flatbuffer_utils.read_model_from_bytearray(bytearray(content))
 
 
 def write(model: Model) -> bytes:
-    from ai_edge_litert.tools import flatbuffer_utils
-
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
 def set_signature(model: Model, inputs: Sequence[str], outputs: Sequence[str]) -> None:
     """Names the graph's inputs and outputs, in order. Any text will do, unlike in the converter."""
-    from ai_edge_litert import schema_py_generated as schema
 
     graph = model.subgraphs[0]
 
@@ -71,9 +70,6 @@ def append(model: Model, tail: Model) -> None:
 
 def run_slow_int8_in_float(model: Model) -> None:
     """Puts each of `_FASTER_IN_FLOAT` between a `DEQUANTIZE` and a `QUANTIZE`."""
-    from ai_edge_litert import schema_py_generated as schema
-    from ai_edge_litert.tools import flatbuffer_utils
-
     graph = model.subgraphs[0]
 
     def float_twin(index: int) -> int:

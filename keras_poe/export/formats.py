@@ -1,6 +1,7 @@
 """The two exports. Each is written aside, read back and checked, and only then put in place."""
 
 import dataclasses
+import json
 import os
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -9,14 +10,23 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_poe.export import atomic, check, conversion, metadata
-from keras_poe.export import inputs as named
-from keras_poe.export.flatbuffer import SIGNATURE
+from keras_poe import files
+from keras_poe.errors import ExportError
+from keras_poe.export import check, conversion, metadata
 from keras_poe.export.graph import Serving
-from keras_poe.export.quiet import quiet
-from keras_poe.export.report import ExportError, ExportReport, median_ms
-from keras_poe.export.runner import as_text, load_tflite
-from keras_poe.models import OrdinalRegressor
+from keras_poe.export.inputs import Inputs
+from keras_poe.export.report import ExportReport
+from keras_poe.models import OrdinalRegressor, calibrating
+from keras_poe.runtime import arrays as named
+from keras_poe.runtime.quiet import quiet
+from keras_poe.runtime.runner import (
+    METADATA_FILE,
+    SIGNATURE,
+    for_users,
+    load_tflite,
+    median_ms,
+    read_metadata,
+)
 from keras_poe.tensors import Tensor, check_choice
 
 _SAVED_MODEL_ENTRIES = {
@@ -53,23 +63,24 @@ def saved_model(
     serving = dataclasses.replace(serving, inputs=serving.inputs.with_identifiers())
     arrays = dict(zip(serving.inputs.specs, arrays.values(), strict=True))
     description = metadata.describe(serving, "float32")
-    with atomic.replacing(path) as staged, tf.device(_CPU):
+    with files.replacing(path, ExportError) as staged, tf.device(_CPU):
         with quiet():
             _save(serving, staged)
             (staged / "assets.extra").mkdir()
-            (staged / "assets.extra" / metadata.FILE_NAME).write_bytes(description)
+            (staged / "assets.extra" / METADATA_FILE).write_bytes(description)
             loaded = tf.saved_model.load(str(staged))
         signature = loaded.signatures[SIGNATURE]
 
         def run(batch: named.Arrays) -> named.Arrays:
             result = signature(**{name: tf.constant(array) for name, array in batch.items()})
-            return {key: as_text(value.numpy()) for key, value in result.items()}
+            return for_users(named.joined([result]), json.loads(description))
 
         agreement = check.compare(serving, run, arrays)
         first = {name: tf.constant(array[:1]) for name, array in arrays.items()}
         latency = median_ms(lambda: signature(**first), seconds=0.05)
         _check_replaceable(path)
-    return _report(path, serving, "float32", latency, agreement, verbose)
+        report = _report(path, staged, serving, "float32", latency, agreement)
+    return _shown(report, verbose)
 
 
 def tflite(
@@ -85,7 +96,7 @@ def tflite(
 
     Args:
         model: The model. It is left as it is, and so is its calibration.
-        path: The file.
+        path: The file. Only an earlier export is replaced.
         examples: As in `saved_model`.
         quantize: `"float16"` or `"int8"`, for the backbone. The rest stays in float32.
         representative: A few hundred training inputs, from which int8 takes its ranges. The
@@ -102,8 +113,7 @@ def tflite(
     """
     check_choice("quantize", quantize, (None, "float16", "int8"))
     path, precision = Path(path), quantize or "float32"
-    if path.is_dir():
-        raise ExportError(f"{path} is a folder. Give the name of a file, such as model.tflite.")
+    files.check_replaceable(path, "a TFLite export", read_metadata, ExportError)
     serving, arrays = _prepare(model, examples)
     if quantize == "int8" and serving.calibration and calibration_data is None:
         raise ValueError(
@@ -111,7 +121,7 @@ def tflite(
             "Pass held-out inputs and labels as `calibration_data=(x, labels)`."
         )
     metadata.describe(serving, precision)  # Refuses bad metadata before the slow part.
-    with atomic.replacing(path) as staged, tf.device(_CPU):
+    with files.replacing(path, ExportError) as staged, tf.device(_CPU):
         backbone = None
         if quantize is None:
             staged.write_bytes(conversion.whole(serving))
@@ -124,12 +134,13 @@ def tflite(
             staged.write_bytes(backbone.complete(serving))
         # A zip archive at the end is how TFLite files carry other files.
         with zipfile.ZipFile(staged, "a") as archive:
-            entry = zipfile.ZipInfo(metadata.FILE_NAME)
+            entry = zipfile.ZipInfo(METADATA_FILE)
             archive.writestr(entry, metadata.describe(serving, precision))
         runner = load_tflite(staged)
         agreement = check.compare(serving, runner, arrays, precision, backbone)
         latency = runner.latency_ms(arrays)
-    return _report(path, serving, precision, latency, agreement, verbose)
+        report = _report(path, staged, serving, precision, latency, agreement)
+    return _shown(report, verbose)
 
 
 def _prepare(model: OrdinalRegressor, examples: Any) -> tuple[Serving, named.Arrays]:
@@ -137,7 +148,11 @@ def _prepare(model: OrdinalRegressor, examples: Any) -> tuple[Serving, named.Arr
         raise ValueError(f"`model` must be an `OrdinalRegressor`. Received: model={model!r}")
     if not model.built:
         raise ValueError("The model has no weights yet. Train or load it before exporting.")
-    inputs = named.Inputs.of(model.backbone, examples)
+    try:
+        calibrating.check_weights(model, "export")
+    except ValueError as error:
+        raise ExportError(str(error)) from error
+    inputs = Inputs.of(model.backbone, examples)
     return Serving(model, inputs, model.calibration), inputs.arrays(examples, "examples")
 
 
@@ -173,20 +188,23 @@ def _check_replaceable(path: Path) -> None:
 
 def _report(
     path: Path,
+    staged: Path,
     serving: Serving,
     precision: str,
     latency_ms: float,
     agreement: check.Agreement,
-    verbose: bool,
 ) -> ExportReport:
-    report = ExportReport(
+    return ExportReport(
         path=path,
-        size_bytes=sum(file.stat().st_size for file in atomic.files(path)),
+        size_bytes=sum(file.stat().st_size for file in files.files(staged)),
         latency_ms=latency_ms,
         precision=precision,
         calibration=serving.calibration,
         **dataclasses.asdict(agreement),
     )
+
+
+def _shown(report: ExportReport, verbose: bool) -> ExportReport:
     if verbose:
         print(report)
     return report

@@ -11,8 +11,9 @@ import tensorflow as tf
 
 from keras_poe.calibration import Calibration
 from keras_poe.export.inputs import Inputs
-from keras_poe.models import OrdinalRegressor, outputs
-from keras_poe.tensors import Tensor
+from keras_poe.models import OrdinalRegressor
+from keras_poe.runtime import outputs
+from keras_poe.tensors import Tensor, all_layers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Serving:
         for target in self.model.targets:
             variable, found = self.model.decoder(target).state, self.calibration.get(target)
             state.append((variable, found.to_vector() if found else np.zeros(variable.shape)))
-        layers = self.model._flatten_layers()
+        layers = all_layers(self.model)
         mixed = [(x, x.dtype_policy) for x in layers if x.compute_dtype != x.variable_dtype]
         try:
             for layer, policy in mixed:
@@ -53,37 +54,20 @@ class Serving:
 
     def features(self, named: Mapping[str, Tensor]) -> Tensor:
         """The backbone's output."""
-        result = self.model.backbone(self.inputs.for_backbone(named), training=False)
-        return tf.cast(keras.tree.flatten(result)[0], "float32")
+        return tf.cast(self.model.features(self.inputs.for_backbone(named)), "float32")
 
-    def logits(self, features: Tensor) -> dict[str, Tensor]:
-        """Each `T_logits`, and the embedding's score."""
-        model, result = self.model, {}
-        if (rank := len(features.shape)) > 2:
-            first = rank > 3 and keras.config.image_data_format() == "channels_first"
-            features = tf.reduce_mean(features, list(range(1 + first, rank - 1 + first)))
-        if model.embedding is not None:
-            features = model.embedding(features, training=False)
-            result[model.score_key] = model.embedding.score(features)
-        for target in model.targets:
-            logits = model.head_layer(target)(features, training=False)
-            result[outputs.key(target, "logits")] = logits
-        return result
-
-    def decode(self, features: Tensor) -> dict[str, Tensor]:
-        """What calling the model gives, from the backbone's output."""
-        result = self.logits(features)
-        for target in self.model.targets:
-            fields = self.model.decoder(target)(result[outputs.key(target, "logits")])
-            result |= {outputs.key(target, field): value for field, value in fields.items()}
-        return result
+    def numbers(self, features: Tensor, keys: list[str]) -> list[Tensor]:
+        """A TFLite file's outputs, all float32: the newer runtimes take no text or booleans."""
+        result = self.model.from_features(features)
+        return [tf.cast(result[key], "float32") for key in keys]
 
     def predictions(self, features: Tensor, keys: list[str]) -> dict[str, Tensor]:
-        """The file's outputs, with ranks as their names."""
-        result = self.decode(features)
+        """A SavedModel's outputs, which are what `predict` gives."""
+        result = self.model.from_features(features)
         for target, scale in self.model.scales.items():
             for key in (outputs.key(target, field) for field in outputs.LEVEL_FIELDS):
                 if scale.names is not None and key in keys:
-                    ranks = tf.cast(result[key], "int32")
-                    result[key] = tf.gather(tf.constant(scale.names), ranks)
+                    result[key] = tf.gather(scale.names, tf.cast(result[key], "int32"))
+                elif scale.origin:
+                    result[key] = tf.cast(result[key], "float64") + scale.origin
         return {key: result[key] for key in keys}

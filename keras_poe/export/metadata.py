@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from keras_poe.export.graph import Serving
+from keras_poe.runtime.runner import FORMAT_VERSION
 
 FORMAT = "keras_poe"
-FORMAT_VERSION = 1
-FILE_NAME = "metadata.json"
 
 
 def describe(serving: Serving, precision: str) -> bytes:
@@ -22,7 +21,8 @@ def describe(serving: Serving, precision: str) -> bytes:
         found = serving.calibration.get(target)
         targets[target] = {
             "scale": scale.get_config(),
-            "levels": list(scale.names or scale.values.tolist()),
+            "levels": scale.levels,
+            "origin": scale.origin,
             "unit": units.get(target),
             "convention": conventions.get(target),
             "calibration": found and dataclasses.asdict(found),

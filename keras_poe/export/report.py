@@ -1,16 +1,9 @@
-"""What an export says when it succeeds, and when it fails."""
+"""What an export says when it succeeds."""
 
 import dataclasses
-import statistics
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 from keras_poe.calibration import Calibration
-
-
-class ExportError(RuntimeError):
-    """The model could not be converted or written, or the result disagrees with it."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +35,9 @@ class ExportReport:
     precision: str
     calibration: dict[str, Calibration]
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     def __str__(self) -> str:
         size = self.size_bytes
         shown = f"{size / 1e3:.0f} KB" if size < 1e6 else f"{size / 1e6:.1f} MB"
@@ -51,14 +47,3 @@ class ExportReport:
             f"from Keras by at most {self.difference:.2g} of the range, "
             f"{self.mean_difference:.2g} on average, on {self.num_examples} examples{edges}"
         )
-
-
-def median_ms(run: Callable[[], object], seconds: float) -> float:
-    """The median time of `run`, after a warm-up, over `seconds` and at least three calls."""
-    run()
-    times: list[float] = []
-    end = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end or len(times) < 3:
-        run()
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times)

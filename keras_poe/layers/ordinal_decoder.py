@@ -92,7 +92,7 @@ class OrdinalDecoder(keras.layers.Layer):
     ) -> Calibration:
         """What `calibrate` would store. `values` are numbers, and may lie beyond the scale."""
         logits, values = ops.cast(logits, "float32"), np.asarray(values, "float32")
-        calibration.examples_to_cover(len(values), coverage)
+        coverage = calibration.reachable_coverage(values, self.scale, coverage)
         if not ops.all(ops.isfinite(logits)):
             raise ValueError("Cannot calibrate: the model's outputs are not all finite.")
         temperature = calibration.fit_temperature(logits, values, self.scale, self.link)

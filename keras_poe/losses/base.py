@@ -9,8 +9,8 @@ import numpy as np
 from keras import ops
 
 from keras_poe import links, replicas
-from keras_poe.scale import Scale, as_scale
-from keras_poe.tensors import Tensor, as_vector, check_same_count, take
+from keras_poe.scale import Scale, as_scale, take
+from keras_poe.tensors import Tensor, as_vector, check_same_count
 
 
 class GlobalLoss(keras.losses.Loss):
@@ -21,6 +21,8 @@ class GlobalLoss(keras.losses.Loss):
 
     def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
         y_pred = ops.cast(y_pred, "float32")
+        if sample_weight is not None:
+            sample_weight = example_weights(sample_weight, y_pred)
         loss = super().__call__(y_true, y_pred, sample_weight)
         if self.reduction in ("sum_over_batch_size", "mean"):
             # The sum is for a replica with no examples, where Keras returns an empty vector.

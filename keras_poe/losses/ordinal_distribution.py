@@ -20,7 +20,8 @@ class OrdinalDistributionLoss(GlobalLoss):
     It is called on `(labels, embedding)`, is unweighted (the paper's α is 1e-4), and gives one
     number for the global batch: 0 if that holds no triplet. Labels of shape `(n, targets)` are
     compared by Euclidean distance. A triplet counts with its anchor's `sample_weight`, and an
-    example of weight 0 is in none.
+    example of weight 0 is in none. With `known`, of the labels' shape, two examples are compared
+    on the targets that both have.
 
     Args:
         distance: `"skl"`, the symmetric KL divergence (Eq. 16), or `"wasserstein"`, the squared
@@ -54,7 +55,9 @@ class OrdinalDistributionLoss(GlobalLoss):
         self.mining = mining
         self.scale = None if scale is None else as_scale(scale)
 
-    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
+    def __call__(
+        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None, known: Tensor = None
+    ) -> Tensor:
         labels = y_true if self.scale is None else self.scale.encode_tensor(y_true)
         labels, y_pred = _as_rows(labels), ops.cast(y_pred, "float32")
         check_same_count(labels, y_pred)
@@ -63,7 +66,12 @@ class OrdinalDistributionLoss(GlobalLoss):
         labels = replicas.gather(labels)
         distances = gaussians.DISTANCES[self.distance](replicas.gather(y_pred))
         mine = _hard_triplets if self.mining == "hard" else _all_triplets
-        excess, valid = mine(*_label_distances(labels), distances, weights > 0)
+        partners, shared = _partners(weights > 0), None
+        if known is not None:
+            known = replicas.gather(ops.cast(known, "float32"))
+            shared = known[:, None] * known
+            partners &= ops.sum(shared, axis=-1) > 0
+        excess, valid = mine(*_label_distances(labels, shared), distances, partners)
         hinge = ops.sum(valid * ops.relu(excess + self.margin), axis=(1, 2))
         loss = ops.divide_no_nan(ops.sum(weights * hinge), ops.sum(valid)) / replicas.count()
         return ops.where(ops.any(ops.isnan(labels)), math.nan, loss)
@@ -72,8 +80,8 @@ class OrdinalDistributionLoss(GlobalLoss):
         """The share of all triplets that break Eq. 14, as in Table 11; NaN if there are none."""
         labels = _as_rows(labels)
         distances = gaussians.DISTANCES[self.distance](ops.cast(embedding, "float32"))
-        used = ops.ones((len(labels),), "bool")
-        excess, valid = _all_triplets(*_label_distances(labels), distances, used)
+        partners = _partners(ops.ones((len(labels),), "bool"))
+        excess, valid = _all_triplets(*_label_distances(labels), distances, partners)
         return float(ops.sum(ops.where(excess >= 0, valid, 0.0)) / ops.sum(valid))
 
     def get_config(self) -> dict[str, Any]:
@@ -93,9 +101,12 @@ def _as_rows(labels: Tensor) -> Tensor:
     return labels if len(labels.shape) == 2 else labels[:, None]
 
 
-def _label_distances(labels: Tensor) -> tuple[Tensor, Tensor]:
+def _label_distances(labels: Tensor, shared: Tensor = None) -> tuple[Tensor, Tensor]:
     """The distance of every pair, and the difference below which two are the same."""
-    distances = ops.sqrt(ops.sum(ops.square(labels[:, None] - labels), axis=-1))
+    squares = ops.square(labels[:, None] - labels)
+    if shared is not None:  # The targets that a pair shares stand in for the rest.
+        squares *= ops.divide_no_nan(shared, ops.mean(shared, axis=-1, keepdims=True))
+    distances = ops.sqrt(ops.sum(squares, axis=-1))
     return distances, 5e-7 * ops.max(ops.abs(labels), initial=0.0)
 
 
@@ -106,26 +117,26 @@ def _partners(used: Tensor) -> Tensor:
 
 
 def _all_triplets(
-    gaps: Tensor, tolerance: Tensor, distances: Tensor, used: Tensor
+    gaps: Tensor, tolerance: Tensor, distances: Tensor, partners: Tensor
 ) -> tuple[Tensor, Tensor]:
     """d(l, m) − d(l, n), and 1 where (l, m, n) is in S; both `(batch, batch, batch)`."""
-    partners = _partners(used)
     nearer = gaps[:, :, None] + tolerance < gaps[:, None, :]
     valid = nearer & partners[:, :, None] & partners[:, None, :]
     return distances[:, :, None] - distances[:, None, :], ops.cast(valid, "float32")
 
 
 def _hard_triplets(
-    gaps: Tensor, tolerance: Tensor, distances: Tensor, used: Tensor
+    gaps: Tensor, tolerance: Tensor, distances: Tensor, partners: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The same for one triplet an anchor, both `(batch, 1, 1)`.
 
     The second is the next example. The third is the one whose label distance is closest to the
     second's without being equal; if it is the nearer of the two, they swap roles.
     """
-    partners, size = _partners(used), ops.shape(used)[0]
+    size = ops.shape(partners)[0]
     index = ops.arange(size)
     steps_ahead = ops.where(partners, ops.mod(index - index[:, None], size), size)
+    steps_ahead = ops.cast(steps_ahead, "float32")  # A GPU has no `ArgMin` of integers.
     second = tf.one_hot(ops.argmin(steps_ahead, axis=1), size)
     farther_by = gaps - ops.sum(gaps * second, axis=1, keepdims=True)
     candidates = partners & (ops.abs(farther_by) > tolerance)

@@ -8,8 +8,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_poe.scale import Scale
-from keras_poe.tensors import take
+from keras_poe.models import class_names
+from keras_poe.scale import Scale, take
+from keras_poe.tensors import as_vector
 
 
 def by_target(labels: Any, scales: Mapping[str, Scale]) -> dict[str, Any]:
@@ -29,13 +30,41 @@ def by_target(labels: Any, scales: Mapping[str, Scale]) -> dict[str, Any]:
     return {names[0]: labels}
 
 
-def encode(labels: Any, scales: Mapping[str, Scale]) -> Any:
-    """Labels as checked float32 vectors; a dict unless they came as a bare array."""
+def encode(labels: Any, scales: Mapping[str, Scale], weights: Any = None) -> Any:
+    """Labels as checked float32 vectors; a dict unless they came as a bare array.
+
+    A label may be missing, as NaN, if there are several targets or if its weight is 0.
+    """
     given = by_target(labels, scales)
     for name, scale in scales.items():
         check = scale.encode_tensor if tf.is_tensor(given[name]) else scale.encode
-        given[name] = check(given[name], name)
+        given[name] = check(given[name], name, len(scales) > 1 or _unweighted(weights, name))
     return given if isinstance(labels, Mapping) or len(given) > 1 else given[next(iter(scales))]
+
+
+def fill_missing(
+    labels: Any, scales: Mapping[str, Scale], weights: Any
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """For a step: checked labels with a level in place of missing ones, and 1 for the others."""
+    given = by_target(labels, scales)
+    several, known = len(scales) > 1, {}
+    for name, scale in scales.items():
+        raw, unweighted = as_vector(given[name], name, dtype=None), _unweighted(weights, name)
+        given[name] = scale.encode_tensor(raw, name, several or unweighted)
+        if several or weights is not None:
+            # Not from the checked labels, where XLA turns a wrong one into NaN.
+            absent = tf.equal(raw, "") if raw.dtype == "string" else tf.not_equal(raw, raw)
+            absent &= several or unweighted
+            given[name] = tf.where(absent, np.float32(scale.values[0]), given[name])
+            known[name] = tf.cast(~absent, "float32")
+    return given, known
+
+
+def _unweighted(weights: Any, target: str) -> Any:
+    weight = weights.get(target) if isinstance(weights, Mapping) else weights
+    if weight is None:
+        return False
+    return tf.reshape(weight, (-1,)) == 0 if tf.is_tensor(weight) else np.ravel(weight) == 0
 
 
 def class_weigher(
@@ -60,15 +89,25 @@ def class_weigher(
 
 
 def encode_data(
-    x: Any, y: Any, scales: Mapping[str, Scale], weigh: Callable[..., Any] | None = None
+    x: Any,
+    y: Any,
+    scales: Mapping[str, Scale],
+    sample_weight: Any = None,
+    weigh: Callable[..., Any] | None = None,
 ) -> tuple[Any, Any]:
     """The `x` and `y` of `fit`. Streams are checked, and weighed, before the step and its XLA."""
 
     def encode_batch(inputs: Any, labels: Any = None, *weights: Any) -> tuple[Any, ...]:
-        labels = encode(labels, scales)
+        labels = encode(labels, scales, *weights)
         return inputs, labels, *(weights if weigh is None else [weigh(labels, *weights)])
 
-    return _map_batches(x, encode_batch), None if y is None else encode(y, scales)
+    if isinstance(x, tf.data.Dataset) and len(scales) == 1:
+        x = class_names.on_scale(x, *scales.values())
+    y = None if y is None else encode(y, scales, sample_weight)
+    if isinstance(y, Mapping):
+        for name in (t for t in scales if not tf.is_tensor(y[t]) and np.isnan(y[t]).all()):
+            raise ValueError(f"Every label of `{name}` is missing.")
+    return _map_batches(x, encode_batch), y
 
 
 def without_labels(x: Any) -> Any:
@@ -114,7 +153,9 @@ def batches(x: Any, y: Any, batch_size: int) -> Iterator[tuple[Any, Any]]:
     if endless:
         raise ValueError("The dataset repeats forever. Pass one that gives each example once.")
     for batch in x:
-        inputs, labels, *_ = *_parts(batch), None
+        inputs, labels, weights, *_ = *_parts(batch), None, None
+        if isinstance(weights, Mapping) and isinstance(labels, Mapping):
+            labels = {t: np.where(_unweighted(weights, t), np.nan, labels[t]) for t in labels}
         yield inputs, labels
 
 

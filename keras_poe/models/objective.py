@@ -1,7 +1,7 @@
 """The loss terms of a compiled `OrdinalRegressor`, each logged by name."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
@@ -9,11 +9,8 @@ from keras import ops
 
 from keras_poe import heads, losses, replicas
 from keras_poe.losses.base import GlobalLoss, example_weights, with_draws
-from keras_poe.models import outputs
+from keras_poe.runtime import outputs
 from keras_poe.tensors import Tensor, check_not_negative
-
-if TYPE_CHECKING:
-    from keras_poe.models.ordinal_regressor import OrdinalRegressor
 
 
 def for_each_target(argument: str, value: Any, targets: Mapping[str, Any]) -> dict[str, Any]:
@@ -31,9 +28,7 @@ class Objective:
     Logged terms include their weights, so they add up to `loss` less any of the backbone's.
     """
 
-    def __init__(
-        self, model: "OrdinalRegressor", loss: Any, loss_weights: Any, teacher_weight: float
-    ) -> None:
+    def __init__(self, model: Any, loss: Any, loss_weights: Any, teacher_weight: float) -> None:
         check_not_negative(teacher_weight=teacher_weight)
         self.model = model
         self.teacher_weight = teacher_weight
@@ -66,11 +61,16 @@ class Objective:
         return [*self.terms[target], *penalties, *teacher]
 
     def __call__(
-        self, labels: dict[str, Tensor], predictions: dict[str, Tensor], sample_weight: Any
+        self,
+        labels: dict[str, Tensor],
+        known: dict[str, Tensor],
+        predictions: dict[str, Tensor],
+        sample_weight: Any,
     ) -> Tensor:
         """This replica's part of the loss, without the layers' own penalties."""
         model = self.model
         weights = for_each_target("sample_weight", sample_weight, labels)
+        weights |= {t: flags * example_weights(weights.get(t), flags) for t, flags in known.items()}
         terms, penalties = {}, {}
         for target in model.scales:
             logits, weight = predictions[outputs.key(target, "logits")], weights.get(target)
@@ -100,8 +100,11 @@ class Objective:
         if model.ordinal_weight:
             # Each target counts by its share of its own range, whatever its units.
             columns = [(labels[t] - s.low) / (s.high - s.low) for t, s in model.scales.items()]
-            points = ops.stack(columns, axis=1) if len(columns) > 1 else labels[model.targets[0]]
-            value = model.ordinal_loss(points, embedding, weight)
+            if len(columns) > 1:
+                known = ops.stack(each, axis=1) > 0
+                value = model.ordinal_loss(ops.stack(columns, axis=1), embedding, weight, known)
+            else:
+                value = model.ordinal_loss(labels[model.targets[0]], embedding, weight)
             terms["", "ordinal_loss"] = model.ordinal_weight * value
         if model.vib_weight:
             terms["", "vib_loss"] = model.vib_weight * self.vib(None, embedding, weight)

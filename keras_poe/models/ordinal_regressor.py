@@ -5,20 +5,20 @@ from types import MappingProxyType
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
-from keras_poe import heads, links
-from keras_poe.calibration import Calibration, examples_needed, examples_to_cover
+from keras_poe import defaults, heads, links
+from keras_poe.calibration import Calibration, examples_needed
 from keras_poe.layers import GaussianDense, GaussianEmbedding, OrdinalDecoder
 from keras_poe.losses import OrdinalDistributionLoss
-from keras_poe.models import labels, outputs
+from keras_poe.models import calibrating, labels
 from keras_poe.models.objective import for_each_target
 from keras_poe.models.trainer import OrdinalTrainer
+from keras_poe.runtime import outputs
 from keras_poe.scale import Scale, as_scale
 from keras_poe.tensors import Tensor, check_not_negative
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @keras.saving.register_keras_serializable(package="keras_poe")
@@ -56,10 +56,10 @@ class OrdinalRegressor(OrdinalTrainer):
         self,
         backbone: keras.Model,
         targets: Mapping[str, Scale],
-        head: heads.Head | str | Mapping[str, heads.Head | str] = heads.DEFAULT_METHOD,
+        head: heads.Head | str | Mapping[str, heads.Head | str] = defaults.HeadOptions.method,
         embedding: GaussianEmbedding | str | None = "default",
-        ordinal_weight: float = 1e-4,
-        vib_weight: float = 1e-5,
+        ordinal_weight: float = defaults.ORDINAL_WEIGHT,
+        vib_weight: float = defaults.VIB_WEIGHT,
         ordinal_loss: OrdinalDistributionLoss | None = None,
         metadata: Mapping[str, Any] | None = None,
         **kwargs: Any,
@@ -80,7 +80,7 @@ class OrdinalRegressor(OrdinalTrainer):
             {t: as_scale(targets[t], f"targets[{t!r}]") for t in targets}
         )
         self.heads = MappingProxyType(
-            {t: heads.get(chosen.get(t, heads.DEFAULT_METHOD)) for t in targets}
+            {t: heads.get(chosen.get(t, defaults.HeadOptions.method)) for t in targets}
         )
         self.metadata = MappingProxyType(dict(metadata or {}))
         self.ordinal_weight = ordinal_weight
@@ -128,10 +128,22 @@ class OrdinalRegressor(OrdinalTrainer):
         for layer in self.head_layers:
             if not layer.built:
                 layer.build(shape)
+            for weight in layer.weights:
+                weight.in_head = True  # `FusedOptimizer` gives these their own rate.
+
+    def call(self, inputs: Any, training: bool | None = None) -> dict[str, Tensor]:
+        return self.from_features(self.features(inputs, training), training)
+
+    def features(self, inputs: Any, training: bool | None = None) -> Tensor:
+        """The backbone's output."""
+        # Keras's random image layers take `None` for training.
+        return keras.tree.flatten(self.backbone(inputs, training=bool(training)))[0]
 
     def embed(self, inputs: Any, training: bool | None = None) -> Tensor:
         """What the heads see: a Gaussian `(batch, 2, units)`, or else features `(batch, units)`."""
-        features = keras.tree.flatten(self.backbone(inputs, training=training))[0]
+        return self._embed(self.features(inputs, training), training)
+
+    def _embed(self, features: Tensor, training: bool | None) -> Tensor:
         if (rank := len(features.shape)) > 2:
             axes = [axis for axis in range(1, rank) if axis != _channel_axis(features)]
             features = ops.mean(features, axis=axes)
@@ -139,8 +151,9 @@ class OrdinalRegressor(OrdinalTrainer):
             return ops.cast(features, "float32")
         return self.embedding(features, training=training)
 
-    def call(self, inputs: Any, training: bool | None = None) -> dict[str, Tensor]:
-        embedding = self.embed(inputs, training)
+    def from_features(self, features: Tensor, training: bool | None = None) -> dict[str, Tensor]:
+        """The model's outputs, from the backbone's."""
+        embedding = self._embed(features, training)
         result = {self.embedding_key: embedding}
         if self.embedding is not None:
             result[self.score_key] = self.embedding.score(embedding)
@@ -192,26 +205,26 @@ class OrdinalRegressor(OrdinalTrainer):
             The `Calibration` of each target.
         """
         examples_needed(coverage)
-        tolerable = for_each_target("tolerable_error", tolerable_error, self.scales)
-        logits: dict[str, list[np.ndarray]] = {target: [] for target in self.targets}
-        values: dict[str, list[np.ndarray]] = {target: [] for target in self.targets}
-        y = None if y is None else labels.encode(y, self.scales)
-        for inputs, batch_labels in labels.batches(x, y, batch_size):
-            encoded = labels.by_target(labels.encode(batch_labels, self.scales), self.scales)
-            result = self.run_batch(inputs)
-            for target in self.targets:
-                logits[target].append(result[outputs.key(target, "logits")].numpy())
-                values[target].append(np.asarray(encoded[target]))
-        examples_to_cover(sum(map(len, values[self.targets[0]])), coverage)
-        found = {
-            t: self.decoder(t).fit_calibration(
-                np.concatenate(logits[t]), np.concatenate(values[t]), coverage, tolerable.get(t)
-            )
-            for t in self.targets
-        }
+        for_each_target("tolerable_error", tolerable_error, self.scales)
+        batches = labels.batches(*labels.encode_data(self.checked(x), y, self.scales), batch_size)
+        pairs = ((inputs, labels.by_target(values, self.scales)) for inputs, values in batches)
+        found = calibrating.fit(self, calibrating.collect(self, pairs), coverage, tolerable_error)
         for target, calibration in found.items():
             self.decoder(target).set_calibration(calibration)
         return self.calibration
+
+    def load_weights(self, filepath: Any, skip_mismatch: bool = False, **kwargs: Any) -> None:
+        """As in Keras. If any weight is skipped, the stored calibration is not this model's."""
+        try:
+            super().load_weights(filepath, **kwargs)
+        except ValueError:
+            try:
+                if not skip_mismatch:
+                    raise
+                super().load_weights(filepath, skip_mismatch=True, **kwargs)
+            finally:
+                for decoder in self.decoders:
+                    decoder.set_calibration(None)
 
     def initialize_biases(self, y: Any) -> None:
         """Starts each head's biases from the distribution of the training labels."""

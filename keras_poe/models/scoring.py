@@ -1,6 +1,7 @@
 """Routes an `OrdinalRegressor`'s outputs to its metrics."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,8 +12,8 @@ from keras_poe.losses.base import example_weights
 from keras_poe.metrics import RankedProbabilityScore, ordinal
 from keras_poe.metrics.base import ScaleMetric
 from keras_poe.metrics.joint import JointMetric
-from keras_poe.models import outputs
 from keras_poe.models.objective import for_each_target
+from keras_poe.runtime import outputs
 from keras_poe.scale import Scale
 from keras_poe.tensors import Tensor
 
@@ -65,7 +66,11 @@ class Scoring:
         self.metrics = [_Logged(route.metric, route.name) for route in self.routes]
 
     def arguments(
-        self, labels: dict[str, Tensor], predictions: dict[str, Tensor], sample_weight: Any
+        self,
+        labels: dict[str, Tensor],
+        known: dict[str, Tensor],
+        predictions: dict[str, Tensor],
+        sample_weight: Any,
     ) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
         """The labels, predictions and weights for each metric in turn."""
         given = for_each_target("sample_weight", sample_weight, labels)
@@ -77,7 +82,8 @@ class Scoring:
                 predicted.append(predictions[outputs.key(first, "probabilities")])
             else:
                 predicted.append(ops.stack([predictions[t] for t in route.targets], axis=1))
-            weights.append(example_weights(given.get(first) if route.weighted else None, true[-1]))
+            weight = example_weights(given.get(first) if route.weighted else None, true[-1])
+            weights.append(math.prod((known[t] for t in route.targets if known), start=weight))
         return true, predicted, weights
 
     def _add(self, given: Any, scales: Mapping[str, Scale], weighted: bool) -> None:

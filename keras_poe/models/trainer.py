@@ -2,17 +2,20 @@
 
 import dataclasses
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 from keras_poe import replicas
-from keras_poe.models import labels, outputs
+from keras_poe.models import labels
 from keras_poe.models.objective import Objective
 from keras_poe.models.scoring import Scoring
+from keras_poe.runtime import outputs
 from keras_poe.scale import Scale
 from keras_poe.tensors import Tensor
 
@@ -105,13 +108,16 @@ class OrdinalTrainer(keras.Model):
             raise ValueError("Call `compile` before computing the loss.")
         # Read first: replicas share this list, and take turns wherever the objective sums.
         penalties = [keras.ops.sum(keras.ops.cast(term, "float32")) for term in self.losses]
-        loss = self._state.objective(self._encode(y), y_pred, sample_weight)
+        loss = self._state.objective(
+            *labels.fill_missing(y, self.scales, sample_weight), y_pred, sample_weight
+        )
         return loss + sum(penalties) / replicas.count()
 
     def compute_metrics(
         self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None
     ) -> dict[str, Tensor]:
-        arguments = self._state.scoring.arguments(self._encode(y), y_pred, sample_weight)
+        filled = labels.fill_missing(y, self.scales, sample_weight)
+        arguments = self._state.scoring.arguments(*filled, y_pred, sample_weight)
         return super().compute_metrics(x, *arguments)
 
     def fit(self, *args: Any, **kwargs: Any) -> Any:
@@ -119,18 +125,26 @@ class OrdinalTrainer(keras.Model):
         given = inspect.signature(super().fit).bind(*args, **kwargs).arguments
         if (validation := given.get("validation_data")) is not None:
             x, y, weights = keras.utils.unpack_x_y_sample_weight(validation)
-            given["validation_data"] = (*labels.encode_data(x, y, self.scales), weights)
+            given["validation_data"] = (*labels.encode_data(x, y, self.scales, weights), weights)
         class_weight = given.pop("class_weight", None)
         weigh = labels.class_weigher(class_weight, self.scales) if class_weight else None
-        x, y = labels.encode_data(given.pop("x", None), given.pop("y", None), self.scales, weigh)
+        x, y = self.checked(given.pop("x", None)), given.pop("y", None)
+        x, y = labels.encode_data(x, y, self.scales, given.get("sample_weight"), weigh)
         if weigh is not None and y is not None:
             weights = given["sample_weight"] = np.array(weigh(y, given.get("sample_weight")))
             if validation is None:  # Keras weighs only the examples that it trains on.
                 weights[int(len(weights) * (1.0 - given.get("validation_split", 0.0))) :] = 1
         return super().fit(x, y, **given)
 
-    def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return super().evaluate(*labels.encode_data(x, y, self.scales), *args, **kwargs)
+    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(super().evaluate).bind(*args, **kwargs).arguments
+        x, y, more = (
+            self.checked(given.pop("x", None)),
+            given.pop("y", None),
+            given.pop("kwargs", {}),
+        )
+        x, y = labels.encode_data(x, y, self.scales, given.get("sample_weight"))
+        return super().evaluate(x, y, **given, **more)
 
     def train_on_batch(
         self,
@@ -140,21 +154,26 @@ class OrdinalTrainer(keras.Model):
         class_weight: Any = None,
         return_dict: bool = False,
     ) -> Any:
-        y = labels.encode(y, self.scales)
+        y = labels.encode(y, self.scales, sample_weight)
         if class_weight:
             sample_weight = labels.class_weigher(class_weight, self.scales)(y, sample_weight)
         return super().train_on_batch(x, y, sample_weight, return_dict=return_dict)
 
-    def test_on_batch(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return super().test_on_batch(x, labels.encode(y, self.scales), *args, **kwargs)
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        y = labels.encode(y, self.scales, sample_weight)
+        return super().test_on_batch(x, y, sample_weight, return_dict)
 
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> dict[str, np.ndarray]:
         if not args and set(kwargs) <= {"verbose"} and self._is_one_batch(x):
             return self.predict_on_batch(x)  # Keras's input pipeline would take longer than this.
-        return self.to_predictions(super().predict(labels.without_labels(x), *args, **kwargs))
+        return self.to_predictions(
+            super().predict(labels.without_labels(self.checked(x)), *args, **kwargs)
+        )
 
     def predict_on_batch(self, x: Any) -> dict[str, np.ndarray]:
-        return self.to_predictions(super().predict_on_batch(x))
+        return self.to_predictions(super().predict_on_batch(self.checked(x)))
 
     def predict_step(self, data: Any) -> dict[str, Tensor]:
         internal = [self.embedding_key, *(outputs.key(t, "logits") for t in self.scales)]
@@ -187,9 +206,36 @@ class OrdinalTrainer(keras.Model):
         sizes = {len(array) for array in arrays} if plain else set()
         return self._distribute_strategy is None and len(sizes) == 1 and 0 < sizes.pop() <= 32
 
-    def _encode(self, y: Any) -> dict[str, Tensor]:
-        given = labels.by_target(y, self.scales)
-        return given | {t: scale.encode_tensor(given[t], t) for t, scale in self.scales.items()}
+    def checked(self, x: Any) -> Any:
+        """`x`, unless it is one of the usual mistakes, which Keras would report obscurely."""
+        declared = getattr(self.backbone, "inputs", None) or []
+        arrays = keras.tree.flatten(x)
+        for array in arrays:
+            kind = getattr(getattr(array, "dtype", None), "kind", "")
+            text = kind in tuple("OSU") and np.size(array) and np.ravel(array)[0]
+            if any(isinstance(item, str | os.PathLike) for item in (array, text)) and not any(
+                tensor.dtype == "string" for tensor in declared
+            ):
+                raise ValueError(
+                    "`x` must hold pixels, not file paths. For files, use `keras_poe.load(RUN)"
+                    f".predict(paths)` or `keras_poe.datasets`. Received: {str(array)[:100]}"
+                )
+            if isinstance(array, Image.Image):
+                raise ValueError("`x` must hold arrays, not PIL images. See `Preprocessing`.")
+            if not hasattr(array, "shape"):
+                continue
+            shape = tuple(array.shape)
+            if shape[:1] == (0,):
+                raise ValueError(f"`x` is empty: it has no examples. Received: shape={shape}")
+            wanted = tuple(declared[0].shape) if len(declared) == len(arrays) == 1 else ()
+            if len(wanted) == 4 and len(shape) == 3 and wanted[-1] == shape[-1]:
+                raise ValueError(
+                    f"`x` must be a batch of images, of shape {wanted}. For one image, pass "
+                    f"`image[None]`. Received: shape={shape}"
+                )
+        if not arrays:
+            raise ValueError(f"`x` is empty: it has no examples. Received: {x!r}")
+        return x
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
         # Keras averages the replicas' first batches, and fails when they differ in size.

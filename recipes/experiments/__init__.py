@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Mapping
 from typing import TypeVar
 
-from recipes.errors import UserError
+from keras_poe.errors import UserError
 from recipes.experiments import examples, order, order_tables, plain, poe, poe_tables, pretraining
 from recipes.experiments.experiment import Experiment
 from recipes.experiments.table import Table

@@ -13,11 +13,10 @@ from typing import Any
 
 from absl import flags
 
-from recipes import experiments
-from recipes.config import flags as config_flags
-from recipes.config import overrides
-from recipes.config.experiment import ExperimentConfig, ModelConfig
-from recipes.errors import UserError
+from keras_poe.config import overrides
+from keras_poe.config.experiment import ExperimentConfig, ModelConfig
+from keras_poe.errors import UserError
+from recipes import config_flags, experiments
 from recipes.experiments.experiment import Changes, Figure
 from recipes.experiments.table import Row, Table
 

@@ -4,26 +4,27 @@ import contextlib
 import copy
 import dataclasses
 import gc
-import logging
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import keras
 
-from recipes import data, files
-from recipes.config.experiment import ExperimentConfig
-from recipes.errors import UserError
-from recipes.evaluation import results
-from recipes.run_folder import RunFolder
+from keras_poe import console, files
+from keras_poe import run as pipeline
+from keras_poe.config.experiment import ExperimentConfig
+from keras_poe.console import log
+from keras_poe.data import prepared as data
+from keras_poe.data.run_folder import RunFolder
+from keras_poe.data.splits import count_folds
+from keras_poe.data.store import Examples
+from keras_poe.data.stored import scratch
+from keras_poe.errors import UserError
+from keras_poe.training import hardware, session
+from keras_poe.training.loop import Diverged
+from keras_poe.training.model import build_model
+from recipes.builders import read_builders
 from recipes.sweeps.plan import Plan, Variant
 from recipes.sweeps.scores import Outcome, Outcomes
-from recipes.training import driver, hardware
-from recipes.training.loop import Diverged
-from recipes.training.model import build_model
-
-log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
@@ -62,19 +63,25 @@ class Runner:
             first.folder.check(first.config)
             if variant.pretraining:
                 RunFolder(variant.pretraining.path).check(variant.pretraining.config)
-        scratch = self.plan.folder if self.is_chief else Path(tempfile.gettempdir())
         for variants in by_source.values():
-            with contextlib.closing(data.load(variants[0].config.data, scratch)) as source:
-                self._run_on(source, variants)
+            settings, folder = (
+                variants[0].config.data,
+                self.plan.folder if self.is_chief else scratch(),
+            )
+            with console.muted(not self.is_chief):
+                manifest = data.read_source(settings, None, read_builders)
+                with contextlib.closing(data.load(manifest, settings, folder)) as source:
+                    self._run_on(source, variants)
         return self.outcomes
 
-    def _run_on(self, source: data.Source, variants: list[Variant]) -> None:
+    def _run_on(self, source: Examples, variants: list[Variant]) -> None:
         settings = variants[0].config.data
-        if self.folds > source.folds:
-            raise UserError(f"--folds is {self.folds}, but the protocol has {source.folds}.")
+        count = count_folds(source.manifest, settings)
+        if self.folds > count:
+            raise UserError(f"--folds is {self.folds}, but the protocol has {count}.")
         folds = [
             data.split(source, dataclasses.replace(settings, fold=fold))
-            for fold in range(self.folds or source.folds)
+            for fold in range(self.folds or count)
         ]
         runs = [
             _Run(variant, fold, repeat)
@@ -83,7 +90,8 @@ class Runner:
             for variant in variants
         ]
         for run in runs:
-            run.folder.check(run.config, folds[run.fold].fingerprint)
+            old_rules = run.folder.has_format_1_data  # Its data is checked when it is resumed.
+            run.folder.check(run.config, None if old_rules else folds[run.fold].fingerprint)
         for run in runs[: len(variants)]:
             if self.plan.is_varied and not run.folder.state:
                 build_model(run.config, folds[0])  # Refuses a mistaken value before any training.
@@ -95,36 +103,32 @@ class Runner:
                     self._train(run, folds[run.fold])
                     keras.backend.clear_session()
                 if self.is_chief:
-                    metrics = _metrics(run.config, run.folder, folds[run.fold])
-                    outcome = Outcome.of(run.folder.path, metrics, source.listing.notes)
+                    metrics = _metrics(run.config, run.folder)
+                    outcome = Outcome.of(run.folder.path, metrics, source.manifest.notes)
                     self.outcomes[run.variant.path].append(outcome)
 
     def _train(self, run: _Run, prepared: data.Prepared) -> None:
         if (first := run.variant.pretraining) and not RunFolder(first.path).finished:
             log.info("Pre-training in %s", first.path)
-            driver.train(first.config, first.path)
+            session.train(first.config, RunFolder(first.path), pipeline.render, None, read_builders)
         try:
-            driver.train(run.config, run.folder.path, prepared)
+            session.train(run.config, run.folder, pipeline.render, None, read_builders, prepared)
         except UserError as error:
             cause = error if isinstance(error, Diverged) else error.__cause__
             if not isinstance(cause, Diverged):
                 raise
             log.warning("%s diverged. %s", run.folder.path, cause)
             if self.is_chief:
-                run.folder.start(run.config, prepared.fingerprint)
                 run.folder.update(diverged=str(cause))
 
 
-def _metrics(
-    config: ExperimentConfig, folder: RunFolder, prepared: data.Prepared
-) -> dict[str, Any] | None:
+def _metrics(config: ExperimentConfig, folder: RunFolder) -> dict[str, Any] | None:
     """A finished run's `metrics.json`. A report that is wanted only now is added first."""
     if not folder.finished:
         return None
     if config.runtime.report and not (folder / "report.html").exists():
-        with folder.locked():
-            model = folder.load_model()
-            results.write(model, config, folder, prepared.test, prepared.notes, folder.path)
+        with folder.locked(), console.muted(True):
+            pipeline.Run(folder.path, read_builders).evaluate()
         keras.backend.clear_session()
     return files.read_json(folder / "metrics.json")
 

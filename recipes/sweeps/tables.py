@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from recipes import files
+from keras_poe import files
 from recipes.experiments.experiment import Figure
 from recipes.sweeps import scores, text
 from recipes.sweeps.plan import Comparison, Line

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from keras_poe import architectures
-from recipes.backbones import NAMES, build_backbone
+from keras_poe import architectures, build_backbone
+from keras_poe.backbones.records import RECORDS
 from tests.backbones.support import EYE, PHONE, random_inputs, to_tflite
 
 
@@ -29,7 +29,7 @@ def restore_policy():
 
 
 def test_every_architecture_has_a_name():
-    assert sorted(NAMES) == architectures.__all__
+    assert sorted(RECORDS) == architectures.__all__
 
 
 # Published totals, less the layers after our feature.

@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from recipes.backbones import CHECKPOINTS, build_backbone, checkpoints, embedding_weights, presets
-from recipes.errors import UserError
+from keras_poe import build_backbone
+from keras_poe.backbones import checkpoints, presets
+from keras_poe.backbones.records import RECORDS
+from keras_poe.errors import UserError
 from tests.backbones.support import EYE, PHONE, random_inputs
 
 # One odd side and one even, since strided convolutions pad them differently.
@@ -32,9 +34,9 @@ def save_preset(folder, image_shape=(None, None, 3)):
 
 @pytest.mark.parametrize("name", ["resnet18", "mobilenet_v3"])
 def test_pretrained_features_match_keras_hub_without_the_network(name, offline, capsys):
-    folder = presets.download(CHECKPOINTS[name], pretrained=True)
+    folder = presets.download(RECORDS[name].weights, pretrained=True)
     offline()
-    assert presets.download(CHECKPOINTS[name], pretrained=True) == folder
+    assert presets.download(RECORDS[name].weights, pretrained=True) == folder
     capsys.readouterr()
     ours, theirs = build_backbone(name, IMAGE), build_backbone(str(folder), IMAGE)
     assert capsys.readouterr() == ("", "")
@@ -86,10 +88,8 @@ def test_dense_layers_read_maps_in_the_checkpoints_order(tmp_path, monkeypatch):
     model = keras.Sequential([keras.Input((2, 3, 4)), keras.layers.Flatten(), dense])
     checkpoints.load_into(model, "any")
     np.testing.assert_allclose(model(x), expected, atol=1e-5)
-    kernel, offset = embedding_weights("vgg16_fc6", pretrained=True)
+    kernel, offset = checkpoints.read_dense("any", RECORDS["vgg16_fc6"].embedding)
     np.testing.assert_allclose(x.reshape(1, -1) @ kernel + offset, expected, atol=1e-5)
-    assert embedding_weights("vgg16_fc6", pretrained=False) is None
-    assert embedding_weights("vgg16", pretrained=True) is None
 
 
 @pytest.mark.parametrize("name", ["resnet18", "timm/vgg16.tv_in1k"])
@@ -118,5 +118,5 @@ def test_mistakes_are_explained(name, shapes, message):
 
 
 def test_listing_names_does_not_load_tensorflow():
-    code = "import sys, recipes.backbones as b; assert b.NAMES and 'tensorflow' not in sys.modules"
+    code = "import sys, keras_poe.backbones.records; assert 'tensorflow' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -7,10 +7,10 @@ import tensorflow as tf
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from keras_poe.architectures.fused_activation import FusedActivation
-from keras_poe.architectures.fused_batch_normalization import FusedBatchNormalization
-from keras_poe.architectures.row_rescaling import RowRescaling
-from keras_poe.architectures.small_maps import SmallMapConv2D, SmallMapDepthwiseConv2D
+from keras_poe.backbones.networks.fused_activation import FusedActivation
+from keras_poe.backbones.networks.fused_batch_normalization import FusedBatchNormalization
+from keras_poe.backbones.networks.row_rescaling import RowRescaling
+from keras_poe.backbones.networks.small_maps import SmallMapConv2D, SmallMapDepthwiseConv2D
 
 
 def train_once(layer, x):

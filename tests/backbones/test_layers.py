@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from keras_poe.architectures.capsules import Capsules
-from keras_poe.architectures.grid_pooling import GridPooling
-from keras_poe.architectures.local_response_normalization import LocalResponseNormalization
+from keras_poe.backbones.networks.capsules import Capsules
+from keras_poe.backbones.networks.grid_pooling import GridPooling
+from keras_poe.backbones.networks.local_response_normalization import LocalResponseNormalization
 
 
 def normal(*shape):

@@ -3,7 +3,9 @@
 import numpy as np
 from PIL import Image
 
-from recipes.config.data import DataConfig
+from keras_poe.config.experiment import DataConfig
+from keras_poe.data import labels, prepared
+from recipes.data_flags import read_builder
 
 
 def pixels(seed, size=(8, 8)):
@@ -30,5 +32,17 @@ def config(path, **settings):
     return DataConfig(path=str(path), **{"image_size": 8, **settings})
 
 
-def parts(prepared):
-    return prepared.train, prepared.validation, prepared.test
+def read_labels(data):
+    return labels.read_labels(data.path, data)
+
+
+def load(data, scratch):
+    return prepared.load(prepared.read_source(data, None, read_builder), data, scratch)
+
+
+def prepare(data, scratch):
+    return prepared.split(load(data, scratch), data)
+
+
+def parts(data):
+    return data.train, data.validation, data.test

@@ -5,10 +5,10 @@ import pytest
 import tensorflow_datasets as tfds
 
 from keras_poe import Scale
-from recipes.config.data import DataConfig
-from recipes.data import load, prepare, split
-from recipes.errors import UserError
-from tests.data.samples import parts, pixels
+from keras_poe.config.experiment import DataConfig
+from keras_poe.data.prepared import split
+from keras_poe.errors import UserError
+from tests.data.samples import load, parts, pixels, prepare
 from tfds_builders import Label, MissingData, OrdinalBuilder
 from tfds_builders.base import vector
 
@@ -64,13 +64,16 @@ def data(tmp_path_factory):
 def test_inputs_labels_and_boxes_stay_together(data, tmp_path):
     prepared = prepare(replace(data, inputs=["face", "pose"], box="box"), tmp_path)
     assert prepared.scales["stage"] == Scale(["young", "old"])
-    assert prepared.units["size"] == "mm" and prepared.conventions["stage"] == "early first"
-    assert sorted(prepared.test.labels["size"]) == list(range(24, 30))
-    assert not set(prepared.train.subjects) & set(prepared.validation.subjects)
+    assert (
+        prepared.metadata["units"]["size"] == "mm"
+        and prepared.metadata["conventions"]["stage"] == "early first"
+    )
+    assert sorted(prepared.test.manifest.labels["size"]) == list(range(24, 30))
+    assert not set(prepared.train.manifest.subjects) & set(prepared.validation.manifest.subjects)
     for part in parts(prepared):
         batch = part.read(range(len(part)))
         for i, n in enumerate(map(int, part.names)):
-            assert (part.labels["size"][i], part.labels["stage"][i]) == (n, n % 2)
+            assert (part.manifest.labels["size"][i], part.manifest.labels["stage"][i]) == (n, n % 2)
             assert batch["pose"][i].tolist() == [n, -n]
             assert (batch["face"][i] == pixels(n + 500)).all()
             assert (batch["image"][i] == np.pad(pixels(n), [(0, 0), (2, 0), (0, 0)])[:, :8]).all()
@@ -79,9 +82,9 @@ def test_inputs_labels_and_boxes_stay_together(data, tmp_path):
 def test_a_protocol_decodes_only_its_rows_and_may_share_subjects(data, tmp_path):
     data = replace(data, protocol="halves", targets=["size"])
     source = load(data, tmp_path)
-    assert source.folds == 2 and (source.records >= 0).sum() == 20
+    assert source.manifest.splits.shape[1] == 2 and (source.records >= 0).sum() == 20
     prepared = split(source, replace(data, fold=1))
-    assert sorted(prepared.test.labels["size"]) == list(range(1, 20, 2))
+    assert sorted(prepared.test.manifest.labels["size"]) == list(range(1, 20, 2))
     assert any("in both training and test" in note for note in prepared.notes)
 
 
@@ -92,7 +95,7 @@ def test_the_test_set_can_come_from_another_builder(data, tmp_path, protocol, ex
     prepared = prepare(
         replace(data, test_builder="other_squares", test_protocol=protocol), tmp_path
     )
-    sizes = prepared.test.labels["size"].astype(int)
+    sizes = prepared.test.manifest.labels["size"].astype(int)
     assert sorted(sizes) == expected
     assert (prepared.test.read(range(len(sizes)))["image"] == [pixels(n) for n in sizes]).all()
     assert len(prepared.train) + len(prepared.validation) == 24

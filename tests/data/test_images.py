@@ -2,17 +2,27 @@ import io
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
+import pillow_heif
+import pydicom
 import pytest
 from PIL import Image
 
-from recipes.data import as_size, center_crop
-from recipes.data.images import BadImage, decode, map_ahead
-from recipes.errors import UserError
+from keras_poe import Preprocessing
+from keras_poe.config.experiment import as_size
+from keras_poe.data import depth
+from keras_poe.data.source import map_ahead
+from keras_poe.errors import UserError
+from keras_poe.runtime.images import BadImage, open_image
 from tests.data.samples import pixels
 
 GREY = np.add.outer(np.arange(16) * 10, np.arange(24) * 4).astype("uint8")
 COLOUR = np.stack([GREY, 255 - GREY, GREY // 2], axis=-1)
+
+
+def decode(content, size, box=None):
+    return Preprocessing(size)(content, box)
 
 
 def encode(image, kind="PNG", **options):
@@ -99,7 +109,7 @@ def claiming_size(side):
         (encode(pixels(0, (64, 64)), "JPEG")[:1500], None, "truncated"),
         (claiming_size(13_000), None, "more than 150,000,000 pixels"),
         (claiming_size(100_000), None, "more than 150,000,000 pixels"),
-        (encode(GREY.astype("float32"), "TIFF"), None, "outside 0 to 1"),
+        (encode(GREY.astype("float32") * 9, "TIFF"), None, "takes 0 to 255"),
         (encode(GREY), (3, 3, 3, 9), "box"),
         (encode(GREY), (0, 0, np.nan, 9), "box"),
     ],
@@ -119,9 +129,9 @@ def test_sizes():
 
 
 def test_center_crop():
-    np.testing.assert_array_equal(center_crop(COLOUR[None], (4, 9)), COLOUR[None, 6:10, 7:16])
-    with pytest.raises(ValueError, match="Cannot crop"):
-        center_crop(COLOUR, 17)
+    np.testing.assert_array_equal(Preprocessing((4, 9), (16, 24))(COLOUR), COLOUR[6:10, 7:16])
+    with pytest.raises(ValueError, match="cannot be larger"):
+        Preprocessing((17, 17), (16, 24))
 
 
 def test_work_in_flight_is_bounded_and_in_order():
@@ -139,3 +149,59 @@ def test_a_large_jpeg_keeps_the_detail_along_its_longer_side(orientation, turns)
     content = encode(np.rot90(stripes, turns), "JPEG", exif=exif)
     expected = np.asarray(Image.fromarray(stripes).resize((128, 8), Image.Resampling.BILINEAR))
     assert_close(decode(content, (8, 128))[..., 0], expected, 8)
+
+
+def learnt_depth(*arrays):
+    return depth.black_and_white(np.array([depth.spread(array) for array in arrays]))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "factor", "offset"),
+    [
+        *[("uint16", factor, 0) for factor in (4, 16, 64)],
+        ("uint16", 3, 7000),
+        ("int16", 10, -1000),
+        ("int32", 5000, 0),
+        ("float32", 1e-5, 0),
+        ("float64", 3.5, -40),
+    ],
+)
+@pytest.mark.parametrize("colour", [False, True])
+def test_deep_images_keep_their_shades(dtype, factor, offset, colour):
+    shades = np.arange(256).reshape(16, 16)
+    shades = np.stack([shades, shades.T, 255 - shades], -1) if colour else shades
+    values = (shades * factor + offset).astype(dtype)
+    contents = [imagecodecs.tiff_encode(values, photometric="rgb" if colour else "minisblack")]
+    contents += [imagecodecs.png_encode(values)] if dtype == "uint16" else []
+    for content in contents:
+        prepare = Preprocessing((16, 16), depth=learnt_depth(open_image(bytes(content))))
+        assert_close(prepare(bytes(content)), np.atleast_3d(shades) * np.ones(3), 1)
+
+
+def test_a_hot_pixel_does_not_set_the_white_point():
+    values = np.random.default_rng(0).integers(0, 4096, (100, 100)).astype("uint16")
+    values[0, 0] = 65535
+    assert learnt_depth(values) == (0, 4095)
+
+
+def test_twelve_bits_are_refused_by_a_model_that_knows_none():
+    with pytest.raises(BadImage, match="takes 0 to 65535"):
+        decode(encode(GREY.astype("uint16") * 16), (16, 24))
+
+
+def test_avif_and_heic():
+    file = io.BytesIO()
+    pillow_heif.from_pillow(Image.fromarray(COLOUR)).save(file, quality=-1, chroma=444)
+    for content in (encode(COLOUR, "AVIF", quality=100, subsampling="4:4:4"), file.getvalue()):
+        assert_close(decode(content, (16, 24)), COLOUR, 4)
+
+
+@pytest.mark.parametrize("kind", ["MONOCHROME2", "MONOCHROME1"])
+def test_dicom(kind):
+    dataset, file = pydicom.Dataset(), io.BytesIO()
+    stored = GREY.astype("uint16") * 16
+    dataset.set_pixel_data(stored if kind == "MONOCHROME2" else 4095 - stored, kind, 12)
+    dataset.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
+    dataset.RescaleSlope, dataset.RescaleIntercept = 1, -1000
+    dataset.save_as(file, enforce_file_format=True)
+    assert_close(Preprocessing((16, 24), depth=(-1000, 3095))(file.getvalue())[..., 0], GREY, 1)

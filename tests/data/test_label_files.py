@@ -7,11 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recipes.data import load, text_cell
-from recipes.data.labels import read_labels
-from recipes.data.table import read_numbers
-from recipes.errors import UserError
-from tests.data.samples import config, label_file, pixels, save
+from keras_poe.data.cells import read_numbers, text_cell
+from keras_poe.errors import UserError
+from tests.data.samples import config, label_file, load, pixels, read_labels, save
 
 CLEAN = "image,size,split\nim/café.png,1.5,train\nim/b.png,-2,validation\nim/c.png,1200.25,test\n"
 FORMS = {
@@ -55,9 +53,9 @@ def test_each_form_gives_the_clean_result(tmp_path, form):
         save(tmp_path / "im" / f"{name}.png", seed)
     source = load(config(write(tmp_path, FORMS[form]), targets=["size"]), tmp_path)
     used = np.flatnonzero(source.records >= 0)
-    examples = source.examples(used)
-    assert source.listing.splits[0][used].tolist() == ["train", "validation", "test"]
-    assert examples.labels["size"].tolist() == [1.5, -2, 1200.25]
+    examples = source.subset(used)
+    assert source.manifest.splits[used, 0].tolist() == ["train", "validation", "test"]
+    assert examples.manifest.labels["size"].tolist() == [1.5, -2, 1200.25]
     np.testing.assert_array_equal(examples.read([0, 1, 2])["image"], [pixels(i) for i in range(3)])
 
 
@@ -65,7 +63,7 @@ def test_all_problems_are_listed_with_their_spreadsheet_rows(tmp_path):
     save(tmp_path / "a.png", 0)
     (tmp_path / "bad.png").write_text("not an image")
     rows = ["Title", "image,age", "a.png,1", "", "gone.png,2", "bad.png,3", "a.png,unknown"]
-    rows += ["a.png,1,5", ",4", "skipped.png,", "a.png,nan", "a.png,1e99"]
+    rows += ["a.png,1,5", ",4", "skipped.png,", "a.png,NaN!", "a.png,1e99"]
     with pytest.raises(UserError) as error:
         load(config(write(tmp_path, "\n".join(rows))), tmp_path)
     expected = [
@@ -75,7 +73,7 @@ def test_all_problems_are_listed_with_their_spreadsheet_rows(tmp_path):
         'row 7: `age` is "unknown", not a number',
         "row 8: it has more cells",
         "row 9: `image` is empty",
-        'row 11: `age` is "nan"',
+        'row 11: `age` is "NaN!"',
         'row 12: `age` is "1e99"',
         "Fix these rows",
     ]
@@ -85,15 +83,15 @@ def test_all_problems_are_listed_with_their_spreadsheet_rows(tmp_path):
 
 def test_an_empty_label_skips_its_row(tmp_path):
     listing = read_labels(config(label_file(tmp_path, age=[1, "", 3])))
-    assert listing.splits[0].tolist() == ["train", "", "train"]
-    assert listing.notes == ["Skipped 1 row with an empty label: 3."]
+    assert listing.splits[:, 0].tolist() == ["train", "", "train"]
+    assert listing.notes == ["Skipped 1 row with no label: 3."]
 
 
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
         ("", {}, "It is empty"),
-        ("file,age\na.png,1", {}, 'starts with "file,age"'),
+        ("file,age\na.png,1", {}, 'no column that names image files .* starts with "file,age"'),
         ("image,age\n", {}, "no rows"),
         ("image\na.png", {}, "no column of labels"),
         ("image,age\na.png,", {}, "no usable row"),
@@ -144,11 +142,11 @@ def test_grades_follow_the_stated_order_and_only_apply_to_names(tmp_path):
         (["1,234", "1,234,567"], ",", 1234),
         (["1,234", "7"], ",", np.nan),
         (["1.234", "7"], ";", np.nan),
-        (["1.234", "1,5", "2.5"], ",", np.nan),
+        (["1.234", "1,5", "2.5"], ",", 1.234),
     ],
 )
 def test_three_digits_after_a_mark_follow_the_column_or_are_refused(cells, delimiter, expected):
-    values, problems = read_numbers(cells, delimiter)
+    values, problems, _ = read_numbers(cells, delimiter)
     np.testing.assert_equal(values[0], expected)
     assert ("could be 1234 or 1.2340" in problems.get(0, "")) == np.isnan(expected)
 
@@ -166,11 +164,16 @@ def test_a_folder_for_each_grade(tmp_path, top):
         save(tmp_path / f"{top}{name}", seed)
     for junk in ["1/.DS_Store", "1/._c.png", "1/notes.txt"]:
         (tmp_path / f"{top}{junk}").write_text("junk")
-    listing = load(config(tmp_path), tmp_path).listing
-    assert listing.names == [f"{top}{name}" for name in ["1/c.png", "2/deep/b.png", "10/a.PNG"]]
+    listing = load(config(tmp_path), tmp_path).manifest
+    assert listing.names.tolist() == [
+        f"{top}{name}" for name in ["1/c.png", "2/deep/b.png", "10/a.PNG"]
+    ]
     assert listing.labels["grade"].tolist() == [1, 2, 10]
     assert bool(listing.split_by) == bool(top)
-    assert listing.notes == ["Skipped 1 image outside the grades' folders."]
+    assert listing.notes == [
+        f"Skipped 1 file not named as images: {top}1/notes.txt.",
+        "Skipped 1 image outside the grades' folders.",
+    ]
 
 
 def test_named_folders_need_their_order(tmp_path):
@@ -180,7 +183,7 @@ def test_named_folders_need_their_order(tmp_path):
         read_labels(config(tmp_path))
     listing = read_labels(config(tmp_path, targets=["stage"], grades=["green", "ripe"]))
     assert listing.labels["stage"].tolist() == [1, 0]
-    assert listing.splits[0].tolist() == ["train", "validation"]
+    assert listing.splits[:, 0].tolist() == ["train", "validation"]
 
 
 def test_a_folder_with_a_label_file_points_to_it(tmp_path):
@@ -189,12 +192,12 @@ def test_a_folder_with_a_label_file_points_to_it(tmp_path):
 
 
 def test_formulas_stay_text():
-    assert [text_cell(f"{start}1") for start in "=+-@\t\r"] == [f"'{s}1" for s in "=+-@\t\r"]
+    assert [text_cell(f"{start}A1") for start in "=+-@\t\r"] == [f"'{s}A1" for s in "=+-@\t\r"]
     assert text_cell("a=1.png") == "a=1.png"
 
 
 def test_importing_does_not_load_tensorflow():
-    code = "import sys, recipes.data; assert 'tensorflow' not in sys.modules"
+    code = "import sys, keras_poe.run; assert 'tensorflow' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -11,11 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_poe import Scale
-from recipes.data import center_crop, list_inputs, load, load_labelled, prepare, split, stream
-from recipes.data.listing import SPLITS, Listing
-from recipes.data.splits import plan
-from recipes.errors import UserError
-from tests.data.samples import config, label_file, parts, pixels, save
+from keras_poe.data.labels import read_images
+from keras_poe.data.manifest import SPLITS, Manifest, Schema
+from keras_poe.data.prepared import preprocessing_of, split
+from keras_poe.data.source import stream
+from keras_poe.data.splits import plan
+from keras_poe.data.stored import held_out
+from keras_poe.errors import UserError
+from tests.data.samples import config, label_file, load, parts, pixels, prepare, save
 
 
 def test_split_by_image_is_stratified_seeded_and_keeps_labels_with_images(tmp_path):
@@ -23,12 +26,15 @@ def test_split_by_image_is_stratified_seeded_and_keeps_labels_with_images(tmp_pa
     data = config(label_file(tmp_path, y=grades), units={"y": "mm"})
     prepared = prepare(data, tmp_path / "scratch")
     assert [len(part) for part in parts(prepared)] == [70, 15, 15]
-    assert prepared.units == {"y": "mm"}
+    assert prepared.metadata["units"] == {"y": "mm"}
     assert not list((tmp_path / "scratch").iterdir())
     for part in parts(prepared):
-        assert np.bincount(part.labels["y"].astype(int)).tolist() in ([42, 14, 14], [9, 3, 3])
+        assert np.bincount(part.manifest.labels["y"].astype(int)).tolist() in (
+            [42, 14, 14],
+            [9, 3, 3],
+        )
         seeds = [int(Path(name).stem) for name in part.names]
-        assert part.labels["y"].tolist() == [grades[seed] for seed in seeds]
+        assert part.manifest.labels["y"].tolist() == [grades[seed] for seed in seeds]
         with ThreadPoolExecutor(4) as pool:
             batches = pool.map(part.read, np.arange(len(part))[:, None])
         np.testing.assert_array_equal([b["image"][0] for b in batches], [pixels(s) for s in seeds])
@@ -44,8 +50,8 @@ def planned(sizes, by_subject, seed=0):
     groups = np.repeat(np.arange(len(sizes)), sizes)
     count = len(groups)
     subjects = groups.astype(str).astype(object) if by_subject else np.full(count, "", object)
-    splits = [np.full(count, "train", object)]
-    listing = Listing("x", [""] * count, subjects, {"y": groups % 3}, {}, splits, "", {}, list)
+    splits, blank = np.full((count, 1), "train", object), np.full(count, "", object)
+    listing = Manifest("x", blank, blank, subjects, splits, {}, {}, {"y": groups % 3})
     images = np.arange(count) if by_subject else groups
     return groups, plan(listing, config("x", split_seed=seed), 0, images).splits
 
@@ -76,7 +82,9 @@ def test_the_least_data_that_can_be_split():
 def test_a_missing_split_is_carved_from_training_by_subject(tmp_path):
     subjects = [i // 5 for i in range(40)]
     path = label_file(tmp_path, y=range(40), subject=subjects, split=[""] * 35 + ["test"] * 5)
-    train, validation, test = (set(p.subjects) for p in parts(prepare(config(path), tmp_path)))
+    train, validation, test = (
+        set(p.manifest.subjects) for p in parts(prepare(config(path), tmp_path))
+    )
     assert test == {"7"} and len(validation) == 2 and len(train - validation) == 5
 
 
@@ -90,9 +98,11 @@ def test_copies_of_held_out_images_are_left_out_and_counted(tmp_path):
 
 
 def test_copies_stay_on_one_side_of_a_split_by_image(tmp_path):
-    path = label_file(tmp_path, seeds=list(range(15)) * 2, y=range(30))
-    sides = [set(part.labels["y"] % 15) for part in parts(prepare(config(path), tmp_path))]
+    data = prepare(config(label_file(tmp_path, seeds=list(range(15)) * 2, y=range(30))), tmp_path)
+    sides = [set(part.manifest.labels["y"] % 15) for part in parts(data)]
     assert sum(map(len, sides)) == 15
+    # Dropping copies afterwards would also keep the sides apart, but lose training images.
+    assert len(data.train) == 2 * len(sides[0]) and not any("Left" in x for x in data.notes)
 
 
 @pytest.mark.parametrize("subjects", [[i // 3 for i in range(30)], [""] * 30])
@@ -101,12 +111,12 @@ def test_folds_test_each_example_once_and_decode_once(tmp_path, subjects):
     data = config(path, folds=5)
     source = load(data, tmp_path)
     shutil.rmtree(tmp_path / "d")
-    folds = [split(source, replace(data, fold=fold)) for fold in range(source.folds)]
-    assert sorted(y for fold in folds for y in fold.test.labels["y"]) == list(range(30))
+    folds = [split(source, replace(data, fold=fold)) for fold in range(5)]
+    assert sorted(y for fold in folds for y in fold.test.manifest.labels["y"]) == list(range(30))
     assert len({fold.fingerprint for fold in folds}) == 5
     for fold in folds:
         assert len(fold.test) == 6 and sum(map(len, parts(fold))) == 30
-        seen = [subject for part in parts(fold) for subject in set(part.subjects) - {""}]
+        seen = [subject for part in parts(fold) for subject in set(part.manifest.subjects) - {""}]
         assert len(seen) == len(set(seen))
 
 
@@ -148,48 +158,61 @@ def test_a_full_disk_gives_one_message(tmp_path, monkeypatch):
         load(data, tmp_path)
 
 
+def schema_for(data, scales=None, **shapes):
+    preprocessing = preprocessing_of(data)
+    return Schema(scales or {}, {"image": (*preprocessing.size, 3), **shapes}, preprocessing)
+
+
+def streamed(source, data, size, **shapes):
+    schema = schema_for(data, **shapes)
+    return list(stream(read_images(source, data, schema), schema.preprocessing, size))
+
+
 @pytest.mark.parametrize(("marks", "ranks"), [(["train", "test"], [0]), (["train", "val"], [1, 0])])
 def test_evaluation_uses_the_test_rows_or_else_all(tmp_path, marks, ranks):
     path = label_file(tmp_path, rot=["Bad", "ok"], other=[1, 2], split=marks)
     data = config(path, folds=3, max_examples=1)
-    examples, notes = load_labelled(data, tmp_path, {"rot": Scale(["ok", "bad"])})
-    assert examples.labels["rot"].tolist() == ranks
+    schema = schema_for(data, {"rot": Scale(["ok", "bad"])})
+    examples, notes = held_out(path, data, schema, "test", None)
+    assert examples.manifest.labels["rot"].tolist() == ranks
     assert notes[0].startswith(f"Using {len(ranks)} of 2")
 
 
 def test_prediction_sees_the_pixels_that_evaluation_sees(tmp_path):
     data = config(label_file(tmp_path, y=range(5)), image_size=[4, 6], resize=[7, 11])
-    examples, _ = load_labelled(data, tmp_path, {"y": Scale.range(0, 4)})
-    expected = center_crop(examples.read(range(5))["image"], (4, 6)).copy()
+    examples, _ = held_out(
+        data.path, data, schema_for(data, {"y": Scale.range(0, 4)}), "test", None
+    )
+    expected = examples.plain(range(5))["image"].copy()
     (tmp_path / "3.png").write_text("damaged")
     expected[3] = 0
-    names, images, problems = zip(*stream(list_inputs(data.path), data, 3), strict=True)
-    assert names == (["0.png", "1.png", "2.png"], ["3.png", "4.png"])
-    np.testing.assert_array_equal(np.concatenate(images), expected)
-    assert problems[0] == [None] * 3 and "is not a JPEG" in problems[1][0] and not problems[1][1]
+    batches, problems = zip(*streamed(data.path, data, 3), strict=True)
+    np.testing.assert_array_equal(np.concatenate([x["image"] for x in batches]), expected)
+    assert problems[0] == [""] * 3 and "is not a JPEG" in problems[1][0] and not problems[1][1]
 
 
 def test_inputs_from_a_folder_or_one_image(tmp_path):
+    data = config("")
     with pytest.raises(UserError, match="no images"):
-        list_inputs(tmp_path)
+        streamed(tmp_path, data, 4)
     with pytest.raises(UserError, match="no such file"):
-        list_inputs(tmp_path / "gone.png")
+        streamed(tmp_path / "gone.png", data, 4)
     for name in ["a10.png", "A2.JPG", "b/1.png", "._a.png", ".hidden/a.png"]:
         save(tmp_path / name, 0)
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
-    assert list_inputs(tmp_path).names == ["A2.JPG", "a10.png", "b/1.png"]
-    [(names, images, _)] = stream(list_inputs(tmp_path / "b" / "1.png"), config(""), 4)
-    assert names == ["1.png"] and (images == pixels(0)).all()
+    names = read_images(tmp_path, data, schema_for(data)).names
+    assert names.tolist() == ["A2.JPG", "a10.png", "b/1.png"]
+    [(batch, _)] = streamed(tmp_path / "b" / "1.png", data, 4)
+    assert (batch["image"] == pixels(0)).all()
 
 
 def test_further_inputs_come_from_columns(tmp_path):
     path = label_file(tmp_path, face=["1.png", "0.png"], pose_0=[1.5, 2], pose_1=[-3, "x"])
-    data, inputs = config(path, inputs=["face", "pose"]), list_inputs(path)
-    [(_, batch, problems)] = stream(inputs, data, 2, {"face": (8, 8, 3), "pose": (2,)})
+    [(batch, problems)] = streamed(path, config(path), 2, face=(8, 8, 3), pose=(2,))
     assert batch["pose"].dtype == "float32" and batch["pose"].tolist() == [[1.5, -3], [0, 0]]
     np.testing.assert_array_equal([batch["image"][0], batch["face"][0]], [pixels(0), pixels(1)])
-    assert problems == [None, '`pose_1` is "x", not a number']
+    assert problems == ["", '`pose_1` is "x", not a number']
     with pytest.raises(UserError, match="`pose_0` to `pose_2`"):
-        stream(inputs, data, 2, {"pose": (3,)})
+        streamed(path, config(path), 2, pose=(3,))
     with pytest.raises(UserError, match="pass a CSV"):
-        stream(list_inputs(tmp_path), data, 2)
+        streamed(tmp_path, config(path), 2, pose=(2,))

@@ -4,10 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_poe import Scale
-from recipes.data import prepare
-from recipes.data.scales import infer_scale
-from recipes.errors import UserError
-from tests.data.samples import config, label_file
+from keras_poe.data.scales import infer_scale
+from keras_poe.errors import UserError
+from tests.data.samples import config, label_file, prepare
 
 TILTS = [-90, -60, -30, -15, 0, 15, 30, 60, 90]
 SPLIT = ["train"] * 3 + ["val", "test"]
@@ -49,7 +48,7 @@ def test_an_inferred_scale_holds_its_labels(whole, unit, repeats, symmetric):
 def test_held_out_labels_do_not_shape_the_scale_and_keep_their_value(tmp_path):
     prepared = prepare(config(label_file(tmp_path, y=[1, 2, 3, 2, 9], split=SPLIT)), tmp_path)
     assert prepared.scales == {"y": Scale.range(1, 3)}
-    assert prepared.test.labels["y"].tolist() == [9]
+    assert prepared.test.manifest.labels["y"].tolist() == [9]
     assert any("1 test label off its scale" in note for note in prepared.notes)
 
 

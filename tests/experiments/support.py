@@ -2,8 +2,7 @@
 
 from absl import flags
 
-from recipes import sweep
-from recipes.config import flags as config_flags
+from recipes import config_flags, sweep
 from recipes.sweeps.plan import Plan
 
 

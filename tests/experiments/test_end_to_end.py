@@ -15,10 +15,10 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from keras_poe.architectures import vgg
+from keras_poe.backbones.networks import vgg
+from keras_poe.data.run_folder import RunFolder
 from recipes import cli
 from recipes.experiments import EXPERIMENTS
-from recipes.run_folder import RunFolder
 from tests.builders.fixtures import WRITERS, write_fixture
 from tests.builders.fixtures.files import write_image
 from tests.experiments.support import config_of

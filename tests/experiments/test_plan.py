@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recipes.errors import UserError
+from keras_poe.errors import UserError
 from recipes.sweeps import text
 from recipes.sweeps.plan import _folder_name
 from tests.experiments.support import plan_of

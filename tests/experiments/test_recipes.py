@@ -10,11 +10,11 @@ import tensorflow_datasets as tfds
 
 import keras_poe as poe
 import tfds_builders  # noqa: F401  Registers the builders.
-from recipes import backbones, cli
-from recipes.config import flags as config_flags
-from recipes.config import overrides
-from recipes.config.experiment import ExperimentConfig
-from recipes.errors import UserError
+from keras_poe.backbones import records
+from keras_poe.config import overrides
+from keras_poe.config.experiment import ExperimentConfig
+from keras_poe.errors import UserError
+from recipes import cli, config_flags
 from recipes.experiments import EXPERIMENTS, TABLES, poe_tables
 from tests.experiments.support import config_of, parsed, plan_of
 from tests.recipes.photos import ROOT
@@ -38,7 +38,7 @@ def test_an_experiment_names_what_its_builder_has(name):
         assert set(data.targets) <= set(cls.LABELS)
         assert data.protocol in ("", *cls.PROTOCOLS)
     assert {*data.scales, *data.mirror_negates} <= set(data.targets)
-    assert config.model.backbone in backbones.NAMES
+    assert config.model.backbone in records.RECORDS
     make_head(config.model, poe.Scale.range(0, 5))
 
 

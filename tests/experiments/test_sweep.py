@@ -6,12 +6,13 @@ import shutil
 import numpy as np
 import pytest
 
-from recipes import cli, data, experiments
+from keras_poe.data import prepared as data
+from keras_poe.training import checkpoint, driver
+from recipes import cli, experiments
 from recipes.experiments.experiment import Figure
 from recipes.sweeps import tables, text
 from recipes.sweeps.plan import Comparison, Line, Variant
 from recipes.sweeps.scores import Outcome
-from recipes.training import checkpoint, driver
 from tests.recipes.photos import QUICK
 
 

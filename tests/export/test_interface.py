@@ -140,7 +140,7 @@ def test_metadata_needs_only_the_standard_library(described):
     model, path = described
     stored = json.loads(zipfile.ZipFile(path).read("metadata.json"))
     age = stored["targets"]["age"]
-    assert (stored["format_version"], stored["data"], stored["model_inputs"]) == (1, "é", "mine")
+    assert (stored["format_version"], stored["data"], stored["model_inputs"]) == (2, "é", "mine")
     assert (age["unit"], age["convention"]) == ("years", "at the last birthday")
     assert age["levels"] == list(range(10))
     assert age["calibration"]["coverage"] == 0.8

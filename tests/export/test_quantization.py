@@ -69,9 +69,11 @@ def test_labels_beyond_the_scale_count_as_misses(model, tmp_path):
     x, labels = simulate(600, 4)
     labels[::5] = 50
     batches = [(x[:300], {"y": labels[:300]}), (x[300:], {"y": labels[300:]})]
-    report = poe.export.tflite(model, tmp_path / "m.tflite", x[:8], "int8", x[:50], batches)
+    with pytest.warns(UserWarning, match="120 of 600 calibration labels lie beyond"):
+        report = poe.export.tflite(model, tmp_path / "m.tflite", x[:8], "int8", x[:50], batches)
     result = poe.export.load_tflite(report.path)(x)
-    assert (set(result["y_lower"]), set(result["y_upper"])) == ({-3}, {3})
+    assert report.calibration["y"].coverage == 0.79  # 480 / 601
+    assert np.mean((result["y_lower"] <= labels) & (labels <= result["y_upper"])) >= 0.79
     assert np.abs(result["y"] - x[:, 0]).max() < 0.03
 
 

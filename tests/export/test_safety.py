@@ -9,8 +9,9 @@ import pytest
 import tensorflow as tf
 
 import keras_poe as poe
+from keras_poe import files
 from keras_poe.calibration import Calibration
-from keras_poe.export import ExportError, atomic, check, formats
+from keras_poe.export import ExportError, check, formats
 from keras_poe.export.graph import Serving
 from tests.export.support import predict, rows, table_model
 
@@ -96,13 +97,13 @@ def test_other_files_are_never_replaced(model, tmp_path, names):
 
 
 def write_folder(path, text):
-    with atomic.replacing(path) as staged:
+    with files.replacing(path) as staged:
         staged.mkdir()
         (staged / "file").write_text(text)
 
 
 def test_folders_are_replaced_where_they_cannot_be_swapped(tmp_path, monkeypatch):
-    monkeypatch.setattr(atomic, "_exchange", lambda *_: False)
+    monkeypatch.setattr(files, "_exchange", lambda *_: False)
     write_folder(tmp_path / "saved", "old")
     write_folder(tmp_path / "saved", "new")
     assert contents(tmp_path) == {tmp_path / "saved" / "file": b"new"}
@@ -112,6 +113,6 @@ def test_what_a_kill_leaves_is_restored_or_cleared(tmp_path):
     write_folder(tmp_path / ".previous-saved", "old")
     write_folder(tmp_path / ".partial-saved-x", "half")
     os.utime(tmp_path / ".partial-saved-x", (0, 0))
-    with pytest.raises(KeyboardInterrupt), atomic.replacing(tmp_path / "saved"):
+    with pytest.raises(KeyboardInterrupt), files.replacing(tmp_path / "saved"):
         raise KeyboardInterrupt
     assert contents(tmp_path) == {tmp_path / "saved" / "file": b"old"}

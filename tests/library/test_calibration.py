@@ -7,7 +7,6 @@ import tensorflow as tf
 from scipy import special
 
 import keras_poe as poe
-from keras_poe import calibration
 from tests.library import support
 from tests.library.support import FIVE, Batches, close, labels_on, normal
 
@@ -55,7 +54,9 @@ def test_the_quantile_is_the_finite_sample_one():
     logits, labels, _ = simulate(scale, link, 40, 0)
     decoder.calibrate(logits, labels, 0.9)
     out = decoder(logits)
-    assert calibration.covered(labels, out["lower"], out["upper"], scale).sum() == 37  # ⌈41 × 0.9⌉
+    assert (
+        poe.scale.covered(labels, out["lower"], out["upper"], scale.slack).sum() == 37
+    )  # ⌈41 × 0.9⌉
 
 
 def test_labels_that_the_model_rules_out_give_the_whole_scale():
@@ -95,7 +96,7 @@ def model():
 
 @pytest.mark.parametrize(("coverage", "needed"), [(0.9, 9), (0.95, 19), (0.8, 4)])
 def test_too_few_examples_say_how_many_are_needed(model, coverage, needed):
-    for count in (0, needed - 1):
+    for count in (1, needed - 1):
         with pytest.raises(ValueError, match=f"at least {needed} calibration examples"):
             model.calibrate(X[:count], Y[:count], coverage)
     assert model.calibrate(X[:needed], Y[:needed], coverage)["y"].coverage == coverage

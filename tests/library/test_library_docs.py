@@ -16,7 +16,7 @@ DOCS = pathlib.Path(__file__).parents[2] / "docs"
 MODULES = [
     module.name
     for module in pkgutil.walk_packages(poe.__path__, "keras_poe.")
-    if not module.name.startswith(("keras_poe.architectures", "keras_poe.export"))
+    if not module.name.startswith(("keras_poe.backbones", "keras_poe.export"))
 ]
 PUBLIC = {n: getattr(m, n) for m in (poe, poe.layers, poe.losses, poe.metrics) for n in m.__all__}
 

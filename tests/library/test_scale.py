@@ -71,7 +71,7 @@ def test_a_wrong_label_is_named(scale, labels, shown):
         lambda: Scale(["a", 1]),
         lambda: Scale({"a", "b"}),
         lambda: Scale("abc"),
-        lambda: Scale([1e9, 1e9 + 1]),
+        lambda: Scale([0, 1e9, 1e9 + 1]),
         lambda: Scale(range(10**12)),
         lambda: Scale.range(0, 1e12),
         lambda: Scale.range(0, 10, 3),

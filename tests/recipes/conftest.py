@@ -15,6 +15,6 @@ def labels(tmp_path_factory):
 def _undo_console(monkeypatch):
     """Commands set up logging and the environment for a process that they own."""
     monkeypatch.setattr(os, "environ", os.environ.copy())
-    monkeypatch.setattr(logging.getLogger("recipes"), "handlers", [])
+    monkeypatch.setattr(logging.getLogger("keras_poe"), "level", logging.INFO)
     for name in ("tensorflow", "absl", "matplotlib"):
         monkeypatch.setattr(logging.getLogger(name), "filters", [])

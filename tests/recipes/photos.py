@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 ROOT = Path(__file__).parents[2]
@@ -15,9 +16,19 @@ QUICK = (
     "model.backbone=tiny,data.image_size=16,trainer.epochs=2,trainer.batch_size=8,"
     "runtime.precision=float32,runtime.report=false,runtime.export=false"
 )
+LEARNS = {
+    "model.backbone": "tiny",
+    "data.image_size": 16,
+    "trainer.epochs": 12,
+    "trainer.batch_size": 8,
+    "trainer.learning_rate": 0.02,
+    "runtime.precision": "float32",
+    "runtime.report": False,
+    "runtime.export": False,
+}
 
 
-def write_photos(folder, count=120, seed=0):
+def write_photos(folder, count=120, seed=0, size=None, suffix="png", subjects="s", cast=0):
     """`level` is the brightness of red, and `grade` that of blue. Returns the label file."""
     random = np.random.default_rng(seed)
     (folder / "images").mkdir(parents=True)
@@ -25,11 +36,21 @@ def write_photos(folder, count=120, seed=0):
     for index in range(count):
         level, grade = index % 10, random.integers(3)
         pixels = random.normal([30 + 20 * level, 128, 40 + 80 * grade], 12, (24, 24, 3))
-        Image.fromarray(pixels.clip(0, 255).astype("uint8")).save(folder / f"images/{index}.png")
-        rows.append([f"images/{index}.png", 10 * level, GRADES[grade], f"s{index // 6}"])
+        image, name = (
+            Image.fromarray((pixels + cast).clip(0, 255).astype("uint8")),
+            f"images/{index}.{suffix}",
+        )
+        image.resize(size or image.size).save(folder / name)
+        rows.append([name, 10 * level, GRADES[grade], f"{subjects}{index // 6}"])
     with (folder / "labels.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
     return folder / "labels.csv"
+
+
+def frame_of(labels):
+    """A label file as a DataFrame, with whole paths."""
+    frame = pd.read_csv(labels)
+    return frame.assign(image=[str(labels.parent / name) for name in frame["image"]])
 
 
 def train_arguments(labels, model_dir, settings=""):

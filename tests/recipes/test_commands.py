@@ -9,9 +9,8 @@ import pytest
 from PIL import Image
 
 import keras_poe as poe
+from keras_poe.data.run_folder import RunFolder
 from recipes import cli
-from recipes.data import list_inputs, stream
-from recipes.run_folder import RunFolder
 from tests.recipes.photos import GRADES, QUICK, read_rows, start, write_photos
 
 SETTINGS = (
@@ -108,7 +107,8 @@ def test_predict_agrees_with_the_model_and_the_export(run, tmp_path):
     ]
     assert [row["image"] for row in rows] == [row["image"] for row in read_rows(labels)]
 
-    ((_, images, _),) = stream(list_inputs(labels), RunFolder(run).load_config().data, 32)
+    prepare = poe.export.load_tflite(run / "model.tflite").preprocessing
+    images = np.stack([prepare(tmp_path / row["image"]) for row in rows])
     expected = keras.saving.load_model(run / "model.keras").predict(images, verbose=0)
     exported = poe.export.load_tflite(run / "model.tflite")({"image": images})
     assert [row["grade"] for row in rows] == list(expected["grade"])
@@ -142,6 +142,8 @@ def test_export_quantizes(run, tmp_path, capsys):
     small = tmp_path / "small.tflite"
     assert cli.main(["export", f"--model_dir={run}", "--quantize=int8", f"--output={small}"]) == 0
     assert "small.tflite" in capsys.readouterr().out
+    details = poe.export.load_tflite(small).interpreter.get_tensor_details()
+    assert any(x["dtype"] == np.int8 and len(x["shape"]) == 4 for x in details)
     assert "level_lower" in poe.export.load_tflite(small)(
         {"image": np.zeros((1, 16, 16, 3), "uint8")}
     )
@@ -164,11 +166,13 @@ def test_a_teacher_that_saw_the_test_images_is_refused(run, labels, tmp_path, ca
     assert "of this run's test images" in capsys.readouterr().err
 
 
-def test_small_jobs_use_the_export_only_while_it_is_current(run, tmp_path):
+def test_small_jobs_use_the_export_only_while_it_is_current(run, tmp_path, monkeypatch):
     labels, copy = write_photos(tmp_path, count=5, seed=2), shutil.copytree(run, tmp_path / "run")
     assert RunFolder(copy).current_export()
     predict = ["predict", f"--model_dir={copy}", f"--data={labels}"]
-    assert cli.main([*predict, f"--output={tmp_path}/lite.csv"]) == 0
+    with monkeypatch.context() as patch:
+        patch.delattr(RunFolder, "load_model")
+        assert cli.main([*predict, f"--output={tmp_path}/lite.csv"]) == 0
     (copy / "model.tflite").write_bytes(b"another file")
     assert cli.main([*predict, f"--output={tmp_path}/keras.csv"]) == 0
     for a, b in zip(*(read_rows(tmp_path / f"{n}.csv") for n in ("lite", "keras")), strict=True):

@@ -9,11 +9,10 @@ from absl import flags
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recipes import cli
-from recipes.config import flags as config_flags
-from recipes.config import overrides
-from recipes.config.experiment import ExperimentConfig
-from recipes.errors import UserError
+from keras_poe.config import overrides
+from keras_poe.config.experiment import ExperimentConfig
+from keras_poe.errors import UserError
+from recipes import cli, config_flags
 from tests.recipes.photos import ROOT
 
 
@@ -130,6 +129,27 @@ assert "tensorflow" not in sys.modules
 def test_a_mistaken_command_gives_one_message(arguments, message, capsys):
     assert cli.main(arguments) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "model:\n  layer_options: &a\n    x: *a\n",
+        "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9)),
+        "name: " + "[" * 5000,
+    ],
+    ids=["itself", "doubling", "nested"],
+)
+def test_endless_files_are_refused(tmp_path, text):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(UserError, match=r"too large for settings|not valid YAML"):
+        overrides.read_file(tmp_path / "a.yaml")
+
+
+def test_an_experiment_can_train_some_of_its_targets():
+    assert resolve("--experiment=pointing04", "--targets=tilt").data.mirror_negates == []
+    config = resolve("--experiment=rendered_eyes", "--targets=gaze_yaw")
+    assert list(config.data.scales) == ["gaze_yaw"] and not config.evaluation.joint_metric
 
 
 def test_defaults_are_the_librarys():

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 import keras_poe  # noqa: F401
-from recipes import cli, files
-from recipes.errors import UserError
-from recipes.run_folder import RunFolder
-from recipes.training.batches import TrainingBatches
-from recipes.training.checkpoint import Checkpoints
+from keras_poe import files
+from keras_poe.data.run_folder import RunFolder
+from keras_poe.errors import UserError
+from keras_poe.training.checkpoint import Checkpoints
+from recipes import cli
 from tests.recipes.photos import start, train_arguments, write_photos
 
 NOISY = "model.objective=expected,model.dropout=0.2,runtime.checkpoint_seconds=0"
@@ -46,7 +46,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(labels, tmp_path, monkeypatch
 def test_a_non_finite_loss_is_named_and_the_last_good_model_kept(
     labels, tmp_path, monkeypatch, capsys
 ):
-    from recipes.training.loop import Loop
+    from keras_poe.training.loop import Loop
 
     validate = Loop._validate
 
@@ -101,7 +101,8 @@ def test_a_folder_in_use_or_with_other_files_or_data_is_refused(tmp_path, monkey
     def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(TrainingBatches, "dataset", stop)
+    save = Checkpoints.save
+    monkeypatch.setattr(Checkpoints, "save", lambda *args: stop(save(*args)))
     assert cli.main(arguments) == 130  # The mistaken head did not claim the folder.
     labels.write_text(labels.read_text().replace("images/7.png,70", "images/7.png,60"))
     assert cli.main(arguments) == 1

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 
 import keras_poe as poe
+from keras_poe.data.run_folder import FORMAT_VERSION
 from recipes import cli
-from recipes.run_folder import FORMAT_VERSION
 from tests.recipes.photos import QUICK, read_rows, write_photos
 
 STORED = Path(__file__).parent / "stored"
@@ -49,6 +50,53 @@ def test_a_stored_run_predicts_the_same_and_evaluates(stored, tmp_path):
         assert float(found.pop("level_std")) == pytest.approx(float(row.pop("level_std")), abs=1e-2)
         assert row.items() <= found.items()
     assert cli.main(["evaluate", f"--model_dir={run}", f"--data={tmp_path}/new/labels.csv"]) == 0
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """Runs of release 0.1.0 on JPEG files, with columns and rows that are now read differently."""
+    shutil.copytree(STORED / "format_1", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return pd.read_csv("exported.csv").drop(columns="error")
+
+
+def assert_predicts(path, expected):
+    found = poe.load(path).predict("photos/labels.csv")[expected.columns]
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=0.02)
+
+
+def test_a_format_1_run_and_its_export_have_a_whole_life(released):
+    before = json.loads(Path("exported/metrics.json").read_text())
+    for path in ("exported", "exported/model.tflite"):
+        assert_predicts(path, released)
+        found = poe.load(path).evaluate()
+        assert found["examples"] == before["examples"]
+        assert found["targets"]["level"]["mae"] == pytest.approx(before["targets"]["level"]["mae"])
+    run = poe.load("exported")
+    assert run.export("int8", "small.tflite").calibration["level"].coverage == 0.9
+    assert_predicts(run.export(output="new.tflite"), released)
+    assert run.calibrate(coverage=0.8)["grade"].coverage == 0.8
+    assert cli.main(["train", "--config_file=exported/config.yaml", "--model_dir=exported"]) == 0
+    assert len(read_rows(Path("exported/examples.csv"))) == 28 + 9 + 7
+
+
+def test_an_interrupted_format_1_run_ends_as_it_would_have(released, capsys):
+    assert (
+        cli.main(["train", "--config_file=interrupted/config.yaml", "--model_dir=interrupted"]) == 0
+    )
+    assert "from step 9" in capsys.readouterr().err
+    assert_predicts("interrupted", released)
+
+
+def test_a_format_1_run_knows_its_images_after_its_label_file_has_gone(released):
+    Path("photos/labels.csv").rename("photos/other.csv")
+    unnamed = {"data.columns.subject": None}
+    assert poe.load("exported").evaluate("photos/other.csv", settings=unnamed)["examples"] == 7 + 4
+    settings = unnamed | {"model.start_from": "exported", "runtime.report": False}
+    child = poe.train(
+        "photos/other.csv", model_dir="child", settings=settings | {"runtime.export": False}
+    )
+    assert "parent" in child.metrics and 7 <= child.metrics["examples"] <= 7 + 4
 
 
 def write(folder):

@@ -1,17 +1,18 @@
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
 import keras_poe as poe
-from recipes.config import overrides
-from recipes.config.experiment import AugmentConfig, ExperimentConfig, TrainerConfig
-from recipes.data import Examples
-from recipes.data.store import Store
-from recipes.training import distillation
-from recipes.training.augment import augment
-from recipes.training.batches import TrainingBatches
-from recipes.training.optimizer import make_optimizer
+from keras_poe.config import overrides
+from keras_poe.config.experiment import AugmentConfig, DataConfig, ExperimentConfig, TrainerConfig
+from keras_poe.data.labels import read_labels
+from keras_poe.data.source import decode
+from keras_poe.training import distillation
+from keras_poe.training.augment import augment
+from keras_poe.training.batches import TrainingBatches
+from keras_poe.training.optimizer import make_optimizer
 
 STILL = {"shift": 0, "zoom": 0, "color": 0, "blur_share": 0}
 
@@ -19,20 +20,18 @@ STILL = {"shift": 0, "zoom": 0, "color": 0, "blur_share": 0}
 @pytest.fixture
 def examples(tmp_path):
     """Image i is i + 1 on its left half and 0 on its right, and has pan and age i + 1."""
-    store = Store(tmp_path, {"image": (8, 8, 3)}, 21)
-    for index in range(21):
-        image = np.zeros((8, 8, 3), "uint8")
-        image[:, :4] = index + 1
-        store.append({"image": image})
-    values = np.arange(1, 22, dtype="float32")
-    return Examples([""] * 21, {"pan": values, "age": values}, [""] * 21, store, np.arange(21))
+    values, images = np.arange(1, 22), np.zeros((21, 8, 8, 3), "uint8")
+    images[:, :, :4] = values[:, None, None, None]
+    frame = pd.DataFrame({"image": list(images), "pan": values, "age": values})
+    manifest = read_labels(frame, DataConfig(targets=["pan", "age"]))
+    return decode(manifest, poe.Preprocessing((8, 8)), tmp_path)
 
 
 def make_batches(examples, **changes):
     base = {"data.image_size": 8, "trainer.batch_size": 7, "trainer.epochs": 2, "augment": STILL}
     config = overrides.override(overrides.override(ExperimentConfig(), base), changes)
     return TrainingBatches(
-        examples, dict.fromkeys(examples.labels, poe.Scale.range(-21, 21)), config
+        examples, dict.fromkeys(examples.manifest.labels, poe.Scale.range(-21, 21)), config
     )
 
 
@@ -108,9 +107,12 @@ def test_the_dataset_resumes_at_a_step_and_zooms_each_image(examples):
 @pytest.mark.parametrize("name", ["adam", "sgd"])
 def test_the_optimizer_matches_keras_with_a_faster_last_layer(name):
     start = np.random.default_rng(0).normal(size=(3, 2)).astype("float32")
-    body, *expected = (keras.Variable(start, name=f"v{index}") for index in range(3))
-    with keras.name_scope("head_0"):
-        head = keras.Variable(start, name="kernel")
+    expected = [keras.Variable(start, name=f"v{index}") for index in range(2)]
+    backbone = keras.Sequential([keras.Input((3,)), keras.layers.Identity()])
+    head = poe.OrdinalRegressor(backbone, {"y": poe.Scale([0, 1])}).head_layer("y").kernel
+    head.assign(start)
+    with keras.name_scope("head_0"):  # A name makes no head.
+        body = keras.Variable(start, name="kernel")
     trainer = TrainerConfig(
         optimizer=name, learning_rate=0.01, head_rate_factor=10, schedule="steps", weight_decay=0.0
     )

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from recipes.report.evidence import Evidence, TargetEvidence
+from keras_poe.evaluation.evidence import Evidence, TargetEvidence
 
 RADII = [0.0, 1.0, 2.0, 4.0]
 GRADES = ["healthy", "very low", "low", "high", "very high"]

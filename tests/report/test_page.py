@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from recipes.report.page import render
+from keras_poe.report.page import render
 from tests.report.simulated import GRADES, bare_evidence, bare_target, full_evidence, full_target
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")

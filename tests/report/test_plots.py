@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from recipes.report import plots
+from keras_poe.report import plots
 
 
 def test_the_documented_example_displays_in_a_notebook(tmp_path, monkeypatch):

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recipes.report import text
-from recipes.report.levels import Levels
-from recipes.report.summary import summarize
+from keras_poe import text
+from keras_poe.evaluation.bands import Bands, scale_of
+from keras_poe.evaluation.summary import summarize
 from tests.report.simulated import bare_evidence, bare_target, full_evidence, full_target
 
 quick = settings(derandomize=True, deadline=None, max_examples=40)
@@ -83,7 +83,7 @@ def test_a_label_on_a_float32_bound_is_covered():
 
 def test_a_diverged_model_has_no_statistics():
     target = bare_target([0, 1], [np.nan, 1], [1, 2], metrics={"accuracy": np.float32("nan")})
-    assert set(summary_of(target).values()) == {None}
+    assert set(summary_of(target).values()) == {None, "", 2}  # The unit, and the count.
 
 
 @quick
@@ -114,11 +114,15 @@ def test_the_order_of_examples_has_no_effect(rows):
 @pytest.mark.parametrize(
     ("levels", "labels", "expected"),
     [
-        (Levels(range(101)), [0, 9, 10, 100], ["0 to 9", "0 to 9", "10 to 19", "100"]),
-        (Levels([1, 2, 10]), [-3, 2, 10, 11], ["below 1", "2", "10", "above 10"]),
-        (Levels([1, 3], continuous=True), [0, 2, 4, 5], ["0 to 2", "2 to 4", "2 to 4", "above 4"]),
-        (Levels([0, 1], ["no", "yes"]), [1, 0], ["yes", "no"]),
-        (Levels([0.125, 0.3]), np.float32([0.125, 0.3]), ["0.125", "0.3"]),
+        (Bands(scale_of(range(101))), [0, 9, 10, 100], ["0 to 9", "0 to 9", "10 to 19", "100"]),
+        (Bands(scale_of([1, 2, 10])), [-3, 2, 10, 11], ["below 1", "2", "10", "above 10"]),
+        (
+            Bands(scale_of([1, 3], continuous=True)),
+            [0, 2, 4, 5],
+            ["0 to 2", "2 to 4", "2 to 4", "above 4"],
+        ),
+        (Bands(scale_of([0, 1], ["no", "yes"])), [1, 0], ["yes", "no"]),
+        (Bands(scale_of([0.125, 0.3])), np.float32([0.125, 0.3]), ["0.125", "0.3"]),
     ],
 )
 def test_groups_of_labels(levels, labels, expected):
@@ -148,6 +152,6 @@ def test_mismatched_evidence_is_refused():
 
 
 def test_the_summary_loads_no_heavy_library():
-    code = "import sys, recipes.report.summary; print(*sys.modules)"
+    code = "import sys, keras_poe.evaluation.summary; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"matplotlib", "sklearn", "tensorflow", "keras_poe"} & set(loaded)
+    assert not {"matplotlib", "sklearn", "tensorflow", "keras"} & set(loaded)

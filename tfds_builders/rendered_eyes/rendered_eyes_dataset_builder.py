@@ -37,6 +37,7 @@ class RenderedEyes(OrdinalBuilder):
         ),
     ]
     LABELS = GAZE_LABELS
+    RENDERED = True
     PROTOCOLS = {"fixed": 1}
     IMAGE_SHAPE = (HEIGHT, WIDTH, 3)
 

@@ -1,0 +1,23 @@
+"""Backbones with random weights. Each maps a dict of raw inputs to one feature vector."""
+
+from keras_poe.backbones.networks.compact import eye_net, tiny
+from keras_poe.backbones.networks.face_and_eyes import itracker
+from keras_poe.backbones.networks.inverted_residual import efficientnet_b0, mobilenet_v3
+from keras_poe.backbones.networks.resnet import resnet18, resnet50
+from keras_poe.backbones.networks.structure_aggregation import efficientnet_b0_capsules, fsanet
+from keras_poe.backbones.networks.vgg import eye_vgg16, vgg16, vgg16_fc6
+
+__all__ = [
+    "efficientnet_b0",
+    "efficientnet_b0_capsules",
+    "eye_net",
+    "eye_vgg16",
+    "fsanet",
+    "itracker",
+    "mobilenet_v3",
+    "resnet18",
+    "resnet50",
+    "tiny",
+    "vgg16",
+    "vgg16_fc6",
+]

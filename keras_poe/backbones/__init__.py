@@ -1,0 +1,1 @@
+"""Backbones: a record for each, their networks, and the loading of their weights."""

@@ -1,0 +1,208 @@
+"""The pass that reads and decodes images: to the store, or in batches for prediction."""
+
+import dataclasses
+import hashlib
+import io
+import itertools
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from keras_poe import console
+from keras_poe.data import copies, depth
+from keras_poe.data.manifest import Inputs, Manifest, Picture, Shapes
+from keras_poe.data.store import Examples, Store, dtype_of
+from keras_poe.runtime import images
+from keras_poe.runtime.arrays import Arrays
+from keras_poe.runtime.images import BadImage
+from keras_poe.runtime.preprocessing import Preprocessing
+
+THREADS = min(16, os.cpu_count() or 1)
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclasses.dataclass(slots=True)
+class _Decoded:
+    arrays: Arrays
+    problems: list[str]
+    hash: str = ""
+    identity: str = ""
+    thumbnail: bytes = b""
+    spread: tuple[float, ...] = (math.nan,) * 4
+
+
+def file_bytes(content: Any) -> bytes:
+    """A file's bytes; or for a picture in memory, those of a NumPy file of its pixels."""
+    if isinstance(content, str | bytes):
+        return content if isinstance(content, bytes) else images.read_bytes(content)
+    opened, file = images.open_image(content), io.BytesIO()
+    pixels = opened if isinstance(opened, np.ndarray) else images.as_rgb(opened)
+    np.save(file, np.ascontiguousarray(pixels))
+    return file.getvalue()
+
+
+def content_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def with_hashes(manifest: Manifest) -> Manifest:
+    """Reads the files that are in a split, and decodes none. An unreadable one has no hash."""
+
+    def hashed(row: Any) -> str:
+        try:
+            return content_hash(file_bytes(row["image"].content))
+        except BadImage:
+            return ""
+
+    wanted, hashes = (
+        np.flatnonzero((manifest.splits != "").any(axis=1)),
+        np.full(len(manifest), "", object),
+    )
+    hashes[wanted] = list(map_ahead(hashed, manifest.read(wanted)))
+    return dataclasses.replace(manifest, hashes=hashes)
+
+
+def decode(
+    manifest: Manifest,
+    preprocessing: Preprocessing,
+    scratch: Path,
+    wanted: np.ndarray | None = None,
+    survey: bool = False,
+) -> Examples:
+    """Stores the examples at the increasing indices `wanted`, or lists all their problems.
+
+    A file must match the hash that the manifest has for it. In a `survey`, which comes before the
+    depth is known, each deep image is given its own.
+    """
+    count, problems, known = len(manifest), list(manifest.problems), manifest.hashes
+    wanted = np.arange(count) if wanted is None else wanted
+    store = Store(scratch, _shapes(manifest, preprocessing.stored_size), len(wanted))
+    manifest = dataclasses.replace(
+        manifest,
+        hashes=np.full(count, "", object),
+        thumbnails=np.zeros((count, copies.LENGTH), "uint8"),
+    )
+    examples = Examples(
+        manifest,
+        preprocessing,
+        store,
+        np.full(count, -1),
+        np.full(count, "", object),
+        np.full((count, 4), np.nan),
+    )
+    examples.records[wanted] = np.arange(len(wanted))
+    decoded = map_ahead(
+        lambda row: _decode(row, preprocessing, True, survey), manifest.read(wanted)
+    )
+    bar = console.progress(decoded, "Reading images", len(wanted), unit="image")
+    try:
+        rows = zip(wanted.tolist(), bar, strict=True)
+        while chunk := list(itertools.islice(rows, 32)):
+            for index, found in chunk:
+                problems += [(index, cause) for cause in found.problems]
+                if known is not None and found.hash and known[index] not in ("", found.hash):
+                    problems.append((index, f'"{manifest.names[index]}" has changed'))
+            if not problems:
+                indices, parts = (list(part) for part in zip(*chunk, strict=True))
+                store.append([part.arrays for part in parts])
+                manifest.hashes[indices] = [part.hash for part in parts]
+                thumbnails = np.frombuffer(b"".join(part.thumbnail for part in parts), "uint8")
+                manifest.thumbnails[indices] = thumbnails.reshape(len(parts), -1)
+                examples.identities[indices] = [part.identity for part in parts]
+                examples.ranges[indices] = [part.spread for part in parts]
+        remedy = "Fix or remove these images."
+        if manifest.places[0] is not None:
+            remedy = (
+                "Fix these rows, or leave a row's label empty to skip it. Images are sought below "
+                "the label file's folder, or --image_dir."
+            )
+        manifest.refuse(problems, remedy)
+    except BaseException:
+        store.close()
+        raise
+    finally:
+        bar.close()
+    return examples
+
+
+def stream(
+    manifest: Manifest, preprocessing: Preprocessing, batch_size: int
+) -> Iterator[tuple[Arrays, list[str]]]:
+    """Batches of plain inputs, and each row's problems. A row that has any is zeros."""
+    known: dict[int, list[str]] = {}
+    for index, cause in manifest.problems:
+        known.setdefault(index, []).append(cause)
+    rows = manifest.read(np.arange(len(manifest)))
+    decoded = enumerate(map_ahead(lambda row: _decode(row, preprocessing), rows, 2 * batch_size))
+    shapes = _shapes(manifest, preprocessing.size)
+    while chunk := list(itertools.islice(decoded, batch_size)):
+        batch = {key: np.zeros((len(chunk), *x), dtype_of(x)) for key, x in shapes.items()}
+        problems = ["; ".join(found.problems + known.get(index, [])) for index, found in chunk]
+        for row, (_, found) in enumerate(chunk):
+            for key, array in {} if problems[row] else found.arrays.items():
+                batch[key][row] = preprocessing.crop(array) if array.ndim == 3 else array
+        yield batch, problems
+
+
+def map_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 32 * THREADS
+) -> Iterator[Result]:
+    """`map` in threads and in order, with about `ahead` results waiting."""
+    pool = ThreadPoolExecutor(THREADS, thread_name_prefix="decode")
+    waiting: deque[Future[list[Result]]] = deque()
+    # Handing over one small image at a time costs a good part of decoding it.
+    remaining, size = iter(items), max(1, ahead // (2 * THREADS))
+    try:
+        while chunk := list(itertools.islice(remaining, size)):
+            waiting.append(pool.submit(lambda part: list(map(function, part)), chunk))
+            if len(waiting) * size > ahead:
+                yield from waiting.popleft().result()
+        while waiting:
+            yield from waiting.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _shapes(manifest: Manifest, size: tuple[int, int]) -> Shapes:
+    return {key: shape or (*size, 3) for key, shape in manifest.shapes.items()}
+
+
+def _decode(
+    inputs: Inputs, preprocessing: Preprocessing, identify: bool = False, survey: bool = False
+) -> _Decoded:
+    found, identity = _Decoded({}, []), hashlib.sha256()
+    for key, value in inputs.items():
+        if not isinstance(value, Picture):
+            found.arrays[key] = value
+            identity.update(value.astype("float32").tobytes())
+            continue
+        if not value.name:
+            found.problems.append(f"`{key}` is empty")
+            continue
+        try:
+            content = file_bytes(value.content) if identify else value.content
+            opened, own = preprocessing.open(content), preprocessing
+            if survey and isinstance(opened, np.ndarray):
+                found.spread = depth.spread(opened)
+                own = dataclasses.replace(
+                    own, depth=depth.black_and_white(np.array([found.spread]))
+                )
+            image = own.resized(opened, value.box)
+        except BadImage as error:
+            found.problems.append(f'"{value.name}" {error.cause}')
+            continue
+        found.arrays[key] = np.asarray(image)
+        if identify:
+            hashed = content_hash(content)
+            identity.update(hashed.encode() + np.asarray(value.box, "float32").tobytes())
+            if key == "image":
+                found.hash, found.thumbnail = hashed, copies.thumbnail(image)
+    found.identity = identity.hexdigest()[:32]
+    return found

@@ -1,0 +1,1 @@
+"""What a device needs, with only NumPy, Pillow and LiteRT: preprocessing, and the runner."""

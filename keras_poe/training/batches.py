@@ -1,0 +1,103 @@
+"""Batches from stored examples, read as they are needed."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_poe.config.experiment import ExperimentConfig
+from keras_poe.data.store import Examples
+from keras_poe.scale import Scale
+from keras_poe.training.augment import augment, doubted, draw_blur, resampling_layers
+
+Batch = dict[str, np.ndarray]
+
+
+class TrainingBatches:
+    """Shuffled, augmented batches. A step's examples depend on the seed and the step alone.
+
+    So a resumed run goes on where it stopped, and each worker reads only its own part.
+    """
+
+    def __init__(
+        self, examples: Examples, scales: Mapping[str, Scale], config: ExperimentConfig
+    ) -> None:
+        self.examples = examples
+        self.scales, self.values = scales, examples.values(scales)
+        self.config = config
+        self.batch_size = min(config.trainer.batch_size, len(examples))
+        # The examples left over differ from epoch to epoch.
+        self.steps_per_epoch = len(examples) // self.batch_size
+        self.steps = self.steps_per_epoch * config.trainer.epochs
+        self._order = functools.lru_cache(maxsize=2)(self._shuffle)
+        random = np.random.default_rng([config.trainer.seed, 2])
+        self._mirrored_first = random.random(len(examples)) < 0.5
+
+    def read(self, step: int, replica: int = 0, replicas: int = 1) -> tuple[Batch, Batch]:
+        """One replica's inputs and labels at a step."""
+        config, data = self.config, self.config.data
+        epoch, position = divmod(step, self.steps_per_epoch)
+        start = position * self.batch_size
+        indices = self._order(epoch)[start : start + self.batch_size]
+        indices = np.array_split(indices, replicas)[replica]
+        random = np.random.default_rng([config.trainer.seed, 1, step, replica])
+        # Each image alternates, so two epochs show both of its sides.
+        mirrored = data.mirror & (self._mirrored_first[indices] ^ bool(epoch % 2))
+        blur = draw_blur(len(indices), config.augment, random)
+        inputs = self.examples.read(indices)
+        for name, x in inputs.items():
+            if x.ndim == 4:
+                inputs[name] = augment(
+                    x, self.examples.preprocessing.size, mirrored, blur, config.augment, random
+                )
+        labels = {target: values[indices] for target, values in self.values.items()}
+        for target in set(data.mirror_negates) & set(labels):
+            labels[target] = np.where(mirrored, -labels[target], labels[target])
+        doubt = blur * config.augment.blur_doubt
+        return inputs, {t: doubted(labels[t], s, doubt, random) for t, s in self.scales.items()}
+
+    def dataset(self, first_step: int, context: Any) -> tf.data.Dataset:
+        """For one worker: the batches of its replicas in turn, from `first_step` on."""
+        local = context.num_replicas_in_sync // context.num_input_pipelines
+        return self.at(tf.data.Dataset.range(first_step * local, self.steps * local), context)
+
+    def at(self, numbers: tf.data.Dataset, context: Any) -> tf.data.Dataset:
+        """The batches with these numbers, which count one worker's replicas within each step."""
+        replicas = context.num_replicas_in_sync
+        local = replicas // context.num_input_pipelines
+        first_replica = context.input_pipeline_id * local
+        example = self.read(0)
+        size = None if self.batch_size % replicas else self.batch_size // replicas
+        flat = tf.nest.flatten(example)
+        layers = resampling_layers(self.config.augment, self.config.trainer.seed + first_replica)
+
+        def read(number: np.ndarray) -> list[np.ndarray]:
+            step, replica = divmod(int(number), local)
+            return tf.nest.flatten(self.read(step, first_replica + replica, replicas))
+
+        @tf.autograph.experimental.do_not_convert
+        def load(number: tf.Tensor) -> Any:
+            arrays = tf.numpy_function(read, [number], [array.dtype for array in flat])
+            shaped = [
+                tf.ensure_shape(tensor, (size, *array.shape[1:]))
+                for tensor, array in zip(arrays, flat, strict=True)
+            ]
+            return tf.nest.pack_sequence_as(example, shaped)
+
+        @tf.autograph.experimental.do_not_convert
+        def resample(inputs: Any, labels: Any) -> Any:
+            for layer in layers:
+                inputs["image"] = layer(inputs["image"])
+            return inputs, labels
+
+        # One thread reads: several would spend their time passing Python's lock around.
+        batches = numbers.map(load)
+        if layers:
+            batches = batches.map(resample, num_parallel_calls=2 * local)
+        return batches.prefetch(2 * local)
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        random = np.random.default_rng([self.config.trainer.seed, 0, epoch])
+        return random.permutation(len(self.examples))

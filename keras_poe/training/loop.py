@@ -1,0 +1,165 @@
+"""The training loop. Keras's `fit` cannot run on several workers, or resume within an epoch."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_poe import console
+from keras_poe.config.experiment import ExperimentConfig
+from keras_poe.data.prepared import Prepared
+from keras_poe.errors import UserError
+from keras_poe.models import OrdinalRegressor
+from keras_poe.runtime.arrays import joined
+from keras_poe.training.batches import TrainingBatches
+from keras_poe.training.checkpoint import Checkpoints
+from keras_poe.training.distillation import Teachers
+from keras_poe.training.hardware import Hardware
+from keras_poe.training.inference import OnReplicas
+from keras_poe.training.optimizer import make_optimizer
+
+
+class Diverged(UserError):
+    """Training met a number that is not finite. The checkpoints hold the last good state."""
+
+
+class Loop:
+    """Trains `model` from the latest checkpoint to the end."""
+
+    def __init__(
+        self,
+        model: OrdinalRegressor,
+        data: Prepared,
+        config: ExperimentConfig,
+        hardware: Hardware,
+        checkpoints: Checkpoints,
+    ) -> None:
+        self.model, self.data, self.config = model, data, config
+        self.hardware, self.checkpoints = hardware, checkpoints
+        self.batches = TrainingBatches(data.train, data.scales, config)
+        distillation = config.trainer.distillation
+        with hardware.strategy.scope():
+            model.compile(
+                make_optimizer(config, self.batches.steps, hardware.policy, data.continues),
+                teacher_weight=distillation.weight if distillation.teachers else 0.0,
+                auto_scale_loss=hardware.policy == "mixed_float16",
+                jit_compile=False,
+            )
+            model.optimizer.build(model.trainable_variables)
+            self.teachers = Teachers(config, model)
+        weights = {id(weight) for weight in model.weights}
+        seeds = [variable for variable in model.variables if id(variable) not in weights]
+        self.variables = [*model.weights, *seeds, *model.optimizer.variables]
+        self.predictor = OnReplicas(model, model.targets)
+        self.progress = checkpoints.restore(self.variables)
+        if not hardware.agree(self.progress.step):
+            raise UserError(
+                f"The workers see different checkpoints in {checkpoints.folder}. "
+                "`--model_dir` must be on a file system that they share."
+            )
+
+    def run(self, on_epoch: Callable[[dict[str, float]], None] = lambda row: None) -> None:
+        progress, strategy = self.progress, self.hardware.strategy
+        first_step = progress.step
+        batches = iter(
+            strategy.distribute_datasets_from_function(
+                lambda context: self.batches.dataset(first_step, context)
+            )
+        )
+        train_step = self.step_function()
+        if (
+            self.data.continues
+            and progress.best_error is None
+            and self.config.trainer.keep == "best"
+        ):
+            self._keep_if_best(0, self._validate())  # The parent's weights compete too.
+        while len(progress.history) < self.config.trainer.epochs:
+            started = time.monotonic()
+            terms = self._train_epoch(train_step, batches)
+            errors = self._validate()
+            progress.seconds += time.monotonic() - started
+            epoch = len(progress.history) + 1
+            progress.history.append(
+                {"epoch": epoch, **terms, **errors, "seconds": progress.seconds}
+            )
+            self._keep_if_best(epoch, errors)
+            on_epoch(progress.history[-1])
+            self.checkpoints.save(self.variables, progress)
+
+    def step_function(self) -> Callable[[Any, Any], tf.Tensor]:
+        """A step that returns the running mean of each loss term."""
+        model, strategy = self.model, self.hardware.strategy
+        compiled = tf.function(model.train_step, jit_compile=True, autograph=False)
+
+        def on_replica(inputs: Any, labels: Any) -> None:
+            (compiled if self.hardware.xla else model.train_step)((inputs, labels))
+
+        def step(inputs: Any, labels: Any) -> tf.Tensor:
+            strategy.run(on_replica, args=(inputs, labels))
+            return tf.stack([tracker.result() for tracker in self._trackers()])
+
+        return tf.function(step, autograph=False, reduce_retracing=True)
+
+    def _trackers(self) -> list[Any]:
+        return [metric for metric in self.model.metrics if type(metric) is keras.metrics.Mean]
+
+    def _train_epoch(self, train_step: Callable[..., tf.Tensor], batches: Any) -> dict[str, float]:
+        progress, per_epoch = self.progress, self.batches.steps_per_epoch
+        names = [tracker.name for tracker in self._trackers()]
+        with self.hardware.strategy.scope():
+            self.model.reset_metrics()
+        saved_at = time.monotonic()
+        done, title = (
+            progress.step % per_epoch,
+            f"Epoch {len(progress.history) + 1}/{self.config.trainer.epochs}",
+        )
+        bar = console.progress(range(done, per_epoch), title, per_epoch, initial=done)
+        with bar:
+            for position in bar:
+                inputs, labels = next(batches)
+                labels = labels | self.teachers.labels(inputs, progress.step)
+                terms = dict(zip(names, train_step(inputs, labels).numpy().tolist(), strict=True))
+                self._stop_unless_finite(terms)
+                progress.step += 1
+                bar.set_postfix_str(f"loss {terms['loss']:.4g}", refresh=False)
+                due = time.monotonic() - saved_at > self.config.runtime.checkpoint_seconds
+                if due and position + 1 < per_epoch and self._weights_are_finite():
+                    self.checkpoints.save(self.variables, progress)
+                    saved_at = time.monotonic()
+        return terms
+
+    def _validate(self) -> dict[str, float]:
+        examples, scales = self.data.validation, self.data.scales
+        batches = examples.batches(self.config.trainer.batch_size, scales)
+        predictions = joined(self.predictor(batch) for batch, _ in batches)
+        errors = {
+            f"val_{t}_mae": float(np.abs(predictions[t] - x)[~np.isnan(x)].mean(dtype="float64"))
+            for t, x in examples.values(scales).items()
+        }
+        self._stop_unless_finite(
+            errors | {"weights": 0 if self._weights_are_finite() else math.nan}
+        )
+        return errors
+
+    def _keep_if_best(self, epoch: int, errors: dict[str, float]) -> None:
+        # Each target counts by its share of its own range, whatever its units.
+        error = sum(errors[f"val_{t}_mae"] / (s.high - s.low) for t, s in self.data.scales.items())
+        best = self.progress.best_error
+        if best is None or error <= best or self.config.trainer.keep == "last":
+            self.checkpoints.save_best(self.model.weights, epoch)
+            self.progress.best_epoch, self.progress.best_error = epoch, error
+
+    def _weights_are_finite(self) -> bool:
+        return all(np.isfinite(weight.numpy()).all() for weight in self.model.weights)
+
+    def _stop_unless_finite(self, terms: dict[str, float]) -> None:
+        if bad := [name for name, value in terms.items() if not math.isfinite(value)]:
+            named = ", ".join(f"`{name}`" for name in bad if name != "loss" or len(bad) == 1)
+            raise Diverged(
+                f"Training stopped in epoch {len(self.progress.history) + 1}, at step "
+                f"{self.progress.step + 1}: not finite: {named}."
+            )
