@@ -2,23 +2,30 @@
 
     python -m benchmarks --data_dir DATA --output_dir OUT [--peer_python PYTHON] [PART ...]
 
-DATA holds `<set>/labels.csv` for utkface, pointing04 and bracol. Finished trainings in OUT are
+DATA holds `<set>/labels.csv` for each set in docs/benchmarks.md. Finished trainings in OUT are
 reused. Nothing else should run on the machine meanwhile.
 """
 
 import argparse
+import contextlib
 import importlib
 import sys
 from pathlib import Path
 
 from benchmarks.common import Row, Setup
-from recipes import console, files
+from keras_poe import console, files
 
 # Each part's module and function, which returns the rows of its table.
 PARTS = {
     "accuracy": ("accuracy", "errors"),
     "uncertainty": ("accuracy", "uncertainty"),
     "time_to_accuracy": ("accuracy", "time_to_accuracy"),
+    "own_fit": ("life", "own_fit"),
+    "more_labels": ("life", "more_labels"),
+    "new_camera": ("life", "new_camera"),
+    "rows": ("reading", "rows"),
+    "copy_search": ("reading", "copy_search"),
+    "copy_accuracy": ("reading", "copy_accuracy"),
     "head": ("head", "head_and_loss"),
     "overhead": ("speed", "overhead"),
     "training": ("speed", "training"),
@@ -57,7 +64,8 @@ def main() -> None:
     console.load_tensorflow()
     for part in args.parts or PARTS:
         module, function = PARTS[part]
-        rows = getattr(importlib.import_module(f"benchmarks.{module}"), function)(setup)
+        with contextlib.redirect_stdout(sys.stderr):  # Only the tables are results.
+            rows = getattr(importlib.import_module(f"benchmarks.{module}"), function)(setup)
         files.write_json(setup.output_dir / f"{part}.json", rows)
         print(f"\n## {part}\n\n{table(rows)}", flush=True)
 
