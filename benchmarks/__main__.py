@@ -29,6 +29,7 @@ PARTS = {
     "head": ("head", "head_and_loss"),
     "overhead": ("speed", "overhead"),
     "training": ("speed", "training"),
+    "transformer": ("speed", "transformer"),
     "pipeline": ("speed", "pipeline"),
     "latency": ("speed", "latency"),
     "interfaces": ("interfaces", "interfaces"),

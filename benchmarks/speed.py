@@ -74,6 +74,36 @@ def training(setup: Setup) -> list[Row]:
     return [row(size, name) for name in _NETWORKS for size in _SIZES]
 
 
+def transformer(setup: Setup) -> list[Row]:
+    """DINOv2-small at 112 px with its first four blocks frozen, in one precision on both sides."""
+    config, data = _few_faces(setup, 112)
+    config = overrides.override(config, {"model.backbone": "dinov2_small"})
+    policy, batch = choose(config).policy, data.train.plain(np.arange(BATCH_SIZE))
+    model = build_model(config, data, policy)
+    calls = {"step": _step(setup, config, data, {}), "forward": lambda: model.run_batch(batch)}
+
+    def turn() -> dict[str, float]:
+        precision = f"--precision={policy.removeprefix('mixed_')}"
+        peer, own = (
+            setup.peer("transformer", "--image_size=112", precision),
+            median_seconds(calls, 3),
+        )
+        return {
+            f"{k} {side}": BATCH_SIZE / x[k] for k in calls for side, x in enumerate((own, peer))
+        }
+
+    found = median_of_turns(turn)
+    return [
+        {
+            "Pass": k,
+            "Images/s": found[f"{k} 0"],
+            "timm": found[f"{k} 1"],
+            "Ratio": found[f"{k} 0"] / found[f"{k} 1"],
+        }
+        for k in calls
+    ]
+
+
 def pipeline(setup: Setup) -> list[Row]:
     """Five epochs from the files. Ours also decodes and checks the other two splits."""
 

@@ -5,9 +5,12 @@ from keras_poe.backbones.networks.face_and_eyes import itracker
 from keras_poe.backbones.networks.inverted_residual import efficientnet_b0, mobilenet_v3
 from keras_poe.backbones.networks.resnet import resnet18, resnet50
 from keras_poe.backbones.networks.structure_aggregation import efficientnet_b0_capsules, fsanet
+from keras_poe.backbones.networks.transformer import dinov2_base, dinov2_small, vit_base
 from keras_poe.backbones.networks.vgg import eye_vgg16, vgg16, vgg16_fc6
 
 __all__ = [
+    "dinov2_base",
+    "dinov2_small",
     "efficientnet_b0",
     "efficientnet_b0_capsules",
     "eye_net",
@@ -20,4 +23,5 @@ __all__ = [
     "tiny",
     "vgg16",
     "vgg16_fc6",
+    "vit_base",
 ]

@@ -84,6 +84,8 @@ class FusedOptimizer(keras.optimizers.Optimizer):
         rate = tf.cast(learning_rate, weights.dtype)
         if getattr(original, "in_head", False):
             rate *= self.head_rate_factor
+        if (factor := getattr(original, "rate_factor", 1.0)) != 1:  # From `build_backbone`.
+            rate *= factor
         if self.weight_decay and len(weights.shape) > 1 and self._use_weight_decay(original):
             if self.method == "sgd":
                 gradient += self.weight_decay * weights

@@ -13,7 +13,7 @@ from typing import Any
 SAVED_CLASSES = {
     "architectures": "Capsules FusedActivation FusedBatchNormalization GridPooling "
     "GuardedAveragePooling2D GuardedMaxPooling2D LocalResponseNormalization RowRescaling "
-    "SmallMapConv2D SmallMapDepthwiseConv2D",
+    "SmallMapConv2D SmallMapDepthwiseConv2D PatchTokens TokenPooling TransformerBlock",
     "heads": "Head SoftLabels",
     "layers": "GaussianDense GaussianEmbedding OrderedBiasDense OrdinalDecoder",
     "losses": "ClassCrossentropy ClassDistanceLoss EarthMoversLoss LogitOrderLoss "

@@ -67,6 +67,7 @@ def layered(values: flags.FlagValues, name: str, first: Changes | None = None) -
     data, own = config.data, for_data(values, changes)
     dropped = set(own.get("data.targets", ())) - set(data.targets)
     data.mirror_negates = [target for target in data.mirror_negates if target not in dropped]
+    data.flip_negates = [target for target in data.flip_negates if target not in dropped]
     data.scales = {target: x for target, x in data.scales.items() if target not in dropped}
     if dropped and config.evaluation.joint_metric == own.get("evaluation.joint_metric"):
         config.evaluation.joint_metric = ""

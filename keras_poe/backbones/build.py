@@ -7,12 +7,18 @@ import keras
 
 from keras_poe import architectures
 from keras_poe.backbones import checkpoints, presets, records
+from keras_poe.backbones.depths import set_depths
 from keras_poe.backbones.networks.inputs import InputShapeError, Shapes, standardized
 from keras_poe.errors import UserError
 
 
 def build_backbone(
-    name: str, shapes: Shapes, pretrained: bool = True, statistics: Any = None
+    name: str,
+    shapes: Shapes,
+    pretrained: bool = True,
+    statistics: Any = None,
+    frozen: float | None = None,
+    depth_decay: float | None = None,
 ) -> keras.Model:
     """A functional model from a dict of inputs to one feature vector, `(batch, D)`.
 
@@ -23,6 +29,9 @@ def build_backbone(
             `head_pose` is in degrees.
         pretrained: Whether to load ImageNet weights, where the backbone has them.
         statistics: By further input, its means and deviations, with which it is standardised.
+        frozen: The share of its layers, from the lowest, to keep fixed.
+        depth_decay: Its lowest layer's rate under `FusedOptimizer`, as a share of the highest's.
+            By default both are the record's for pretrained weights, and else all train alike.
 
     Raises:
         UserError: If the name is unknown, the weights cannot be had, or the shapes do not suit.
@@ -40,4 +49,7 @@ def build_backbone(
         raise UserError(f"Backbone {name!r}: {error}") from error
     if pretrained and record.network and record.weights:
         checkpoints.load_into(model, record.weights, record.added)
+    frozen = record.frozen * pretrained if frozen is None else frozen
+    usual_decay = record.depth_decay if pretrained else 1.0
+    set_depths(model, frozen, usual_decay if depth_decay is None else depth_decay)
     return standardized(model, statistics)

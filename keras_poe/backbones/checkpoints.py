@@ -1,4 +1,4 @@
-"""Reads timm checkpoints into layers that bear the names of timm's modules."""
+"""Reads checkpoints into our networks. Those from timm name their layers as timm does."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -9,6 +9,7 @@ import keras
 import numpy as np
 from safetensors import safe_open
 
+from keras_poe.backbones import transformer_weights
 from keras_poe.backbones.records import Weights
 from keras_poe.errors import UserError
 
@@ -43,10 +44,19 @@ def load_into(model: keras.Model, weights: Weights, added: Collection[str] = ())
         for layer in model.layers:
             if isinstance(layer, keras.Model):
                 load_into(layer, weights, added)
-            elif layer.name not in added:
+            elif layer.weights and layer.name not in added:
+                values = _weights_of(layer, checkpoint.get_tensor, weights.layout)
                 for weight in layer.weights:
-                    value = checkpoint.get_tensor(f"{layer.name}.{_TORCH_NAMES[weight.name]}")
-                    weight.assign(_channels_last(value).reshape(weight.shape))
+                    weight.assign(values[weight.name].reshape(weight.shape))
+
+
+def _weights_of(
+    layer: keras.Layer, read: transformer_weights.Read, layout: str
+) -> dict[str, np.ndarray]:
+    if layout != "timm":
+        return transformer_weights.weights_of(layer, read, layout)
+    names = (weight.name for weight in layer.weights)
+    return {name: _channels_last(read(f"{layer.name}.{_TORCH_NAMES[name]}")) for name in names}
 
 
 def read_dense(weights: Weights, module: str) -> tuple[np.ndarray, np.ndarray]:

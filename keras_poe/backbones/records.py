@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 from pathlib import Path
+from typing import Any
 
 from keras_poe.errors import UserError
 
@@ -19,6 +20,7 @@ class Weights:
     repository: str
     revision: str | None = None
     licence: str = ""
+    layout: str = "timm"  # Or a key of `transformer_weights.LAYOUTS`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +30,10 @@ class Backbone:
         network: Its function in `keras_poe.architectures`; empty for a KerasHub preset.
         weights: Its pretrained weights, if it has any.
         normalization: What the network does to its pixels first.
-        min_size: The shortest image side that it accepts.
+        size: The image size that it gets by default.
+        min_size: The shortest image side that it accepts; for a transformer, its patch's.
+        frozen: The share of its layers, from the lowest, that is kept fixed by default.
+        depth_decay: Its lowest layer's rate by default, as a share of the highest's.
         rate: A peak rate for Adam or Muon, whose steps ignore the size of the weights.
             ResNet-18's here are about 0.25, ten times those of VGG-16.
         cpu_precision: Its fastest policy on a CPU that has bfloat16 instructions.
@@ -40,7 +45,10 @@ class Backbone:
     network: str
     weights: Weights | None = None
     normalization: Normalization = IMAGENET
+    size: int = 128
     min_size: int = 1
+    frozen: float = 0.0
+    depth_decay: float = 1.0
     rate: float = 3e-3
     cpu_precision: str = "mixed_bfloat16"
     added: tuple[str, ...] = ()
@@ -57,6 +65,16 @@ _RESNET50 = _timm("resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"
 _MOBILENET = _timm("mobilenetv3_small_100.lamb_in1k", "76b303ec28c466e9df37f4745dfb7aef20ab87ae")
 _EFFICIENTNET = _timm("efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a")
 _VGG16 = _timm("vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", "BSD-3-Clause")
+_DINOV2_SMALL, _DINOV2_BASE, _VIT_BASE = (
+    Weights(repository, revision, "Apache-2.0", layout)
+    for repository, revision, layout in (
+        ("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", "dinov2"),
+        ("facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415", "dinov2"),
+        ("google/vit-base-patch16-224", "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3", "vit"),
+    )
+)
+# The tokens and the first four blocks stay fixed.
+_TRANSFORMER: dict[str, Any] = {"rate": 1e-4, "frozen": 0.35, "depth_decay": 0.12}
 _CAPSULES = ("tap6", "tap4", "tap2", "score", "mix", "select", "capsules")
 _DENSE = ("dense1", "dense1_bn", "dense2", "dense2_bn")
 
@@ -78,6 +96,9 @@ RECORDS = {
         Backbone("vgg16", _VGG16, min_size=32, rate=2e-4),
         Backbone("vgg16_fc6", _VGG16, min_size=32, rate=2e-4, embedding="pre_logits.fc2"),
         Backbone("eye_vgg16", _VGG16, min_size=32, rate=2e-4, added=_DENSE),
+        Backbone("dinov2_small", _DINOV2_SMALL, size=112, min_size=14, whole=True, **_TRANSFORMER),
+        Backbone("dinov2_base", _DINOV2_BASE, size=112, min_size=14, whole=True, **_TRANSFORMER),
+        Backbone("vit_base", _VIT_BASE, CENTERED, min_size=16, **_TRANSFORMER),
         Backbone("fsanet", min_size=8, cpu_precision="float32"),
         Backbone("itracker", min_size=35, rate=2e-4),
         Backbone("eye_net", normalization=CENTERED),

@@ -42,6 +42,10 @@ _RANGES = {
     "trainer.distillation.weight": (0, math.inf),
     "trainer.distillation.rounds": (1, 100),
     "trainer.distillation.restart_share": (0, 1),
+    "model.frozen": (0, 1),
+    "trainer.depth_decay": (0, 1),
+    "trainer.minutes": (0.001, 1_000_000),
+    "data.rotation": (0, 180),
     "data.folds": (0, 1_000_000),
     "data.split_seed": (0, 2**63),
     "data.max_examples": (0, 2**63),
@@ -53,8 +57,13 @@ _RANGES = {
 
 
 def settle(config: ExperimentConfig) -> ExperimentConfig:
-    """Checks a config, and makes its paths absolute so that later commands find them."""
+    """Checks a config, and makes its paths absolute so that later commands find them.
+
+    An image size that no one chose becomes the backbone's own.
+    """
     check(config)
+    if "data.image_size" not in config.given:
+        config.data.image_size = records.find(config.model.backbone).size
     for key in ("path", "image_dir"):
         if path := getattr(config.data, key):
             setattr(config.data, key, str(Path(path).expanduser().absolute()))
@@ -83,11 +92,12 @@ def check(config: ExperimentConfig) -> None:
     records.find(config.model.backbone)
     data = config.data
     check_data(data)
-    if data.mirror and data.inputs:
-        raise UserError(
-            f"`data.mirror` cannot be used with further inputs ({', '.join(data.inputs)}), "
-            "whose mirror image is unknown."
-        )
+    for key in ("mirror", "flip", "rotation"):
+        if getattr(data, key) and data.inputs:
+            raise UserError(
+                f"`data.{key}` cannot be used with further inputs ({', '.join(data.inputs)}), "
+                "on which its effect is unknown."
+            )
 
 
 def check_data(data: DataConfig) -> None:

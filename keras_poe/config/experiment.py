@@ -62,6 +62,9 @@ class DataConfig:
 
     mirror: bool = False  # Whether a mirrored image is a valid example.
     mirror_negates: list[str] = field(default_factory=list)  # Targets whose sign it flips.
+    flip: bool = False  # The same for an image turned upside down by mirroring.
+    flip_negates: list[str] = field(default_factory=list)
+    rotation: float = 0.0  # The largest turn, in degrees, that leaves the labels true.
 
     protocol: str = ""  # A builder's protocol; empty for its first.
     fold: int = 0
@@ -77,6 +80,11 @@ class DataConfig:
         """The folder below which a user's images are sought."""
         path = Path(self.image_dir or self.path).expanduser().absolute()
         return path if self.image_dir or path.is_dir() else path.parent
+
+    @property
+    def negated(self) -> set[str]:
+        """The targets whose sign training changes, so that their scales must be symmetric."""
+        return {*self.mirror_negates * self.mirror, *self.flip_negates * self.flip}
 
     @property
     def is_built(self) -> bool:
@@ -103,6 +111,7 @@ class EmbeddingConfig:
 class ModelConfig:
     backbone: str = "resnet18"
     pretrained: bool = True
+    frozen: float | None = None  # The share of its layers kept fixed; by default, its record's.
     start_from: str = ""  # A finished run to continue, or whose backbone to start from.
 
     # The arguments of `Head`.
@@ -125,7 +134,7 @@ class ModelConfig:
 
 @dataclass
 class AugmentConfig:
-    """Random changes to training images. Mirroring is declared by `data.mirror`."""
+    """Random changes to training images. Mirroring and turning are declared in `data`."""
 
     shift: float = 0.03  # The largest shift, as a share of the shorter side.
     zoom: float = 0.0  # The largest change of size, as a share.
@@ -146,11 +155,13 @@ class DistillationConfig:
 @dataclass
 class TrainerConfig:
     epochs: int = 10
+    minutes: float | None = None  # A time for the epochs, which then sets their number.
     batch_size: int = 32  # Over all replicas.
     seed: int = 0
     optimizer: str = "muon"  # Or `adam`; or `sgd`, with `momentum`.
     learning_rate: float | None = None  # By default, one that suits the backbone.
     head_rate_factor: float | None = None  # The last layers' rate, as a multiple.
+    depth_decay: float | None = None  # The backbone's lowest rate, as a share of its highest.
     momentum: float = 0.9
     weight_decay: float = 0.0
     schedule: str = "linear"  # Or `one_cycle`; or `steps`, divided by 10 at `decay_at`.

@@ -59,9 +59,7 @@ def read_labels(
     subject = roles.subject_column(table, config, [*taken, *used], strict)
     split = roles.split_column(table, config, [*taken, *used, subject], strict)
     targets = _targets(table, targets, [*used, subject, split], every=use != "test")
-    manifest.others = _others(
-        table, [image, *targets, split, "subject"] + used * bool(config.inputs)
-    )
+    manifest.others = _others(table, [image, *targets, split, "subject"])
 
     found = {"images": f"`{image}`", "labels": listed([f"`{target}`" for target in targets])}
     found["subjects"] = read_subjects(manifest, table, subject, config, strict)

@@ -21,6 +21,7 @@ from keras_poe.errors import UserError
 from keras_poe.runtime.outputs import unused
 
 _FIRST = ("image", "split", "subject", "hash")
+_IN_MEMORY = "in_memory"
 
 
 def write_csv(path: Path, columns: Mapping[str, Sequence[Any]]) -> None:
@@ -61,14 +62,14 @@ def label_cells(manifest: Manifest, target: str) -> list[Any]:
 
 
 def write(path: Path, manifest: Manifest, root: Path, inherited: Iterable[Seen] = ()) -> None:
-    """Paths below `root` are kept relative to it. Pictures in memory go to `images/` beside."""
+    """Paths below `root` are kept relative to it. Pictures in memory are saved beside it."""
 
     def where(content: Any) -> str:
         if manifest.stream:
             return str(content)
-        if isinstance(content, str) and os.path.dirname(content) != str(path.parent / "images"):
+        if isinstance(content, str):
             return content.removeprefix(os.path.join(root, ""))
-        saved = path.parent / "images" / content_hash(data := file_bytes(content))
+        saved = path.absolute().parent / _IN_MEMORY / content_hash(data := file_bytes(content))
         if not saved.exists():
             with files.replacing(saved) as staged:
                 staged.write_bytes(data)
@@ -80,10 +81,11 @@ def write(path: Path, manifest: Manifest, root: Path, inherited: Iterable[Seen] 
     arrays = manifest.inputs | ({} if manifest.boxes is None else {"": manifest.boxes})
     for key, values in arrays.items():
         if values.ndim == 1:
-            named.append(("file" if key == "image" else key, list(map(where, values))))
+            named.append(("file" if key == "image" else f"input_{key}", list(map(where, values))))
         else:
             named += [
-                (f"{key or 'box'}_{i}", x) for i, x in enumerate(values.reshape(len(values), -1).T)
+                (f"input_{key or 'box'}_{i}", x)
+                for i, x in enumerate(values.reshape(len(values), -1).T)
             ]
     columns: dict[str, Any] = {}
     for name, values in [*named, *manifest.others.items()]:
@@ -141,7 +143,7 @@ def read(path: Path, root: Path) -> Manifest:
             values = np.stack([next(columns) for _ in range(math.prod(shape))], axis=1)
             values = values.astype("float32").reshape(-1, *shape)
         else:
-            saved = path.parent / "images"
+            saved = path.absolute().parent / _IN_MEMORY
             values = objects(
                 [
                     str(saved / x[1:]) if x.startswith(":") else os.path.join(root, x)

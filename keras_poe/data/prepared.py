@@ -88,7 +88,7 @@ def read_source(
         raise UserError(f"Only the `keras-poe` command can read the builder `{config.builder}`.")
     else:
         manifest = read_builder(config)
-    for key in ("scales", "mirror_negates", "allow_outliers"):
+    for key in ("scales", "mirror_negates", "flip_negates", "allow_outliers"):
         for target in getattr(config, key):
             if target not in manifest.labels and (not config.is_built or key == "scales"):
                 raise UserError(

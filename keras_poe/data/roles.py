@@ -60,6 +60,8 @@ def named(table: Table, config: DataConfig, role: str, strict: bool) -> str | No
 
 def image_column(table: Table, config: DataConfig, taken: Collection[str], strict: bool) -> str:
     """The column whose cells name the most files. `taken` are known to be something else."""
+    if table.places is None:  # Bare images.
+        return table.header[0]
     if name := named(table, config, "image", strict):
         return name
     free = [i for i, name in enumerate(table.header) if plain(name) not in map(plain, taken)]

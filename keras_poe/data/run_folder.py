@@ -24,6 +24,7 @@ FORMAT_VERSION = 2
 _OWN_NAMES = (
     *("model.keras", "metrics.json", "report.html", "saved_model", "model.tflite", "config.yaml"),
     *("checkpoints", "examples.csv", "examples.npz", "predictions.csv", "calibration.csv"),
+    "calibration.npz",
 )
 # Where things are, and how the work is spread, may change while a run stays the same.
 _MOVABLE = ("runtime.", "data.path", "data.image_dir", "data.tfds_dir", "data.manual_dir")

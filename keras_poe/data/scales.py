@@ -82,7 +82,7 @@ def choose_scale(
     """The scale of a target, checked against its labels at the indices `train`."""
     train = train[~np.isnan(manifest.labels[target][train])]
     labels, grades = manifest.labels[target][train], manifest.grades.get(target)
-    symmetric = config.mirror and target in config.mirror_negates
+    symmetric = target in config.negated
     try:
         if target in config.scales:
             scale = _from_config(config.scales[target], labels, symmetric)
@@ -102,7 +102,7 @@ def choose_scale(
     if symmetric and not np.allclose(scale.values, -scale.values[::-1]):
         raise UserError(
             f"Mirroring negates `{target}`, so its scale must be symmetric about 0. "
-            f"Received: {scale!r}. Change `data.scales`, or `data.mirror_negates`."
+            f"Received: {scale!r}. Change `data.scales`, or what mirroring negates."
         )
     if wrong := train[~scale.contains(scale.measure(labels))].tolist():
         values = manifest.labels[target]

@@ -94,6 +94,6 @@ def _settings(config: ExperimentConfig, training: dict[str, Any]) -> dict[str, s
         "Embedding": f"Gaussian, {model.objective} objective"
         if model.embedding.enabled
         else "none",
-        "Training": f"{trainer.epochs} epochs, batch {trainer.batch_size}, seed {trainer.seed}, "
-        f"on {training['hardware']}",
+        "Training": f"{len(training['history'])} epochs, batch {trainer.batch_size}, "
+        f"seed {trainer.seed}, on {training['hardware']}",
     }

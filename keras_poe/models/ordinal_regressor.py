@@ -19,6 +19,8 @@ from keras_poe.scale import Scale, as_scale
 from keras_poe.tensors import Tensor, check_not_negative
 
 FORMAT_VERSION = 2
+# Inputs under this key are the outputs of a frozen backbone, computed beforehand.
+FEATURES = "keras_poe/features"
 
 
 @keras.saving.register_keras_serializable(package="keras_poe")
@@ -136,6 +138,8 @@ class OrdinalRegressor(OrdinalTrainer):
 
     def features(self, inputs: Any, training: bool | None = None) -> Tensor:
         """The backbone's output."""
+        if isinstance(inputs, Mapping) and FEATURES in inputs:
+            return inputs[FEATURES]
         # Keras's random image layers take `None` for training.
         return keras.tree.flatten(self.backbone(inputs, training=bool(training)))[0]
 

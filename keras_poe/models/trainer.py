@@ -209,13 +209,13 @@ class OrdinalTrainer(keras.Model):
     def checked(self, x: Any) -> Any:
         """`x`, unless it is one of the usual mistakes, which Keras would report obscurely."""
         declared = getattr(self.backbone, "inputs", None) or []
-        arrays = keras.tree.flatten(x)
+        given = x
+        if isinstance(x, tf.data.Dataset):
+            given = x.element_spec[0] if isinstance(x.element_spec, tuple) else x.element_spec
+        arrays = keras.tree.flatten(given)
+        takes_numbers = declared and not any(tensor.dtype == "string" for tensor in declared)
         for array in arrays:
-            kind = getattr(getattr(array, "dtype", None), "kind", "")
-            text = kind in tuple("OSU") and np.size(array) and np.ravel(array)[0]
-            if any(isinstance(item, str | os.PathLike) for item in (array, text)) and not any(
-                tensor.dtype == "string" for tensor in declared
-            ):
+            if isinstance(x, str | os.PathLike) or (takes_numbers and _is_text(array)):
                 raise ValueError(
                     "`x` must hold pixels, not file paths. For files, use `keras_poe.load(RUN)"
                     f".predict(paths)` or `keras_poe.datasets`. Received: {str(array)[:100]}"
@@ -231,7 +231,7 @@ class OrdinalTrainer(keras.Model):
             if len(wanted) == 4 and len(shape) == 3 and wanted[-1] == shape[-1]:
                 raise ValueError(
                     f"`x` must be a batch of images, of shape {wanted}. For one image, pass "
-                    f"`image[None]`. Received: shape={shape}"
+                    f"`image[None]`; for a dataset, batch it. Received: shape={shape}"
                 )
         if not arrays:
             raise ValueError(f"`x` is empty: it has no examples. Received: {x!r}")
@@ -244,3 +244,13 @@ class OrdinalTrainer(keras.Model):
                 data_batch = self.distribute_strategy.experimental_local_results(next(batches))[0]
                 break
         super()._maybe_symbolic_build(data_batch=data_batch)
+
+
+def _is_text(array: Any) -> bool:
+    dtype = getattr(array, "dtype", None)
+    if isinstance(dtype, tf.DType):
+        return dtype == tf.string
+    first = (
+        np.ravel(array)[0] if getattr(dtype, "kind", "") in tuple("OSU") and array.size else array
+    )
+    return isinstance(first, str | bytes | os.PathLike)

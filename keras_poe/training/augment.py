@@ -1,8 +1,10 @@
 """Random changes to training images, each image its own. The one file that imports KerasCV."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
+from PIL import Image
 
 from keras_poe.config.experiment import AugmentConfig
 from keras_poe.evaluation.gather import blurred
@@ -55,6 +57,18 @@ def augment(
         if blur[index]:
             result[index] = blurred(result[index], blur[index] * min(size))
     return result
+
+
+def turned(images: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """Each image turned about its centre. The corners that this uncovers reflect its edges."""
+    height, width = images.shape[1:3]
+    margin = math.ceil((math.hypot(height, width) - min(height, width)) / 2) + 1
+    box = (margin, margin, margin + width, margin + height)
+    padded = np.pad(images, ((0, 0), (margin, margin), (margin, margin), (0, 0)), mode="symmetric")
+    pairs = zip(map(Image.fromarray, padded), degrees.tolist(), strict=True)
+    return np.stack(
+        [np.asarray(x.rotate(angle, Image.Resampling.BILINEAR).crop(box)) for x, angle in pairs]
+    )
 
 
 def resampling_layers(config: AugmentConfig, seed: int) -> list[Callable[[Tensor], Tensor]]:

@@ -9,8 +9,10 @@ import tensorflow as tf
 
 from keras_poe.config.experiment import ExperimentConfig
 from keras_poe.data.store import Examples
+from keras_poe.models.ordinal_regressor import FEATURES
 from keras_poe.scale import Scale
-from keras_poe.training.augment import augment, doubted, draw_blur, resampling_layers
+from keras_poe.training.augment import augment, doubted, draw_blur, resampling_layers, turned
+from keras_poe.training.features import FeatureCache
 
 Batch = dict[str, np.ndarray]
 
@@ -34,6 +36,8 @@ class TrainingBatches:
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
         random = np.random.default_rng([config.trainer.seed, 2])
         self._mirrored_first = random.random(len(examples)) < 0.5
+        self._flipped_first = random.random(len(examples)) < 0.5
+        self.features: FeatureCache | None = None  # Stands in for the images, once it is set.
 
     def read(self, step: int, replica: int = 0, replicas: int = 1) -> tuple[Batch, Batch]:
         """One replica's inputs and labels at a step."""
@@ -45,23 +49,31 @@ class TrainingBatches:
         random = np.random.default_rng([config.trainer.seed, 1, step, replica])
         # Each image alternates, so two epochs show both of its sides.
         mirrored = data.mirror & (self._mirrored_first[indices] ^ bool(epoch % 2))
+        # Flips alternate half as fast, so four epochs show all four.
+        flipped = data.flip & (self._flipped_first[indices] ^ bool(epoch // 2 % 2))
+        labels = {target: values[indices] for target, values in self.values.items()}
+        for targets, changed in ((data.mirror_negates, mirrored), (data.flip_negates, flipped)):
+            for target in set(targets) & set(labels):
+                labels[target] = np.where(changed, -labels[target], labels[target])
+        if self.features is not None:
+            return {FEATURES: self.features.read(indices, mirrored, flipped)}, labels
         blur = draw_blur(len(indices), config.augment, random)
-        inputs = self.examples.read(indices)
+        inputs, size = self.examples.read(indices), self.examples.preprocessing.size
         for name, x in inputs.items():
             if x.ndim == 4:
-                inputs[name] = augment(
-                    x, self.examples.preprocessing.size, mirrored, blur, config.augment, random
-                )
-        labels = {target: values[indices] for target, values in self.values.items()}
-        for target in set(data.mirror_negates) & set(labels):
-            labels[target] = np.where(mirrored, -labels[target], labels[target])
+                if data.flip:
+                    x[flipped] = x[flipped, ::-1]
+                if data.rotation:
+                    x = turned(x, random.uniform(-data.rotation, data.rotation, len(x)))
+                inputs[name] = augment(x, size, mirrored, blur, config.augment, random)
         doubt = blur * config.augment.blur_doubt
         return inputs, {t: doubted(labels[t], s, doubt, random) for t, s in self.scales.items()}
 
     def dataset(self, first_step: int, context: Any) -> tf.data.Dataset:
         """For one worker: the batches of its replicas in turn, from `first_step` on."""
         local = context.num_replicas_in_sync // context.num_input_pipelines
-        return self.at(tf.data.Dataset.range(first_step * local, self.steps * local), context)
+        last = 2**40 if self.config.trainer.minutes else self.steps
+        return self.at(tf.data.Dataset.range(first_step * local, last * local), context)
 
     def at(self, numbers: tf.data.Dataset, context: Any) -> tf.data.Dataset:
         """The batches with these numbers, which count one worker's replicas within each step."""
@@ -94,7 +106,7 @@ class TrainingBatches:
 
         # One thread reads: several would spend their time passing Python's lock around.
         batches = numbers.map(load)
-        if layers:
+        if layers and self.features is None:
             batches = batches.map(resample, num_parallel_calls=2 * local)
         return batches.prefetch(2 * local)
 

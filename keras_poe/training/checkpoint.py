@@ -22,6 +22,7 @@ class Progress:
     best_epoch: int = 0
     best_error: float | None = None
     seconds: float = 0.0
+    epochs: int | None = None  # As many as fit `trainer.minutes`, once that is known.
 
 
 class Checkpoints:

@@ -60,9 +60,10 @@ def datasets(
     for line in data.describe():
         log.info("%s", line)
     # `fit` refuses a label off its scale, also in validation.
-    mirrored = config.data.mirror_negates if config.data.mirror else ()
     labels = data.examples.manifest.labels
-    scales = {t: widened(scale, labels[t], t in mirrored) for t, scale in data.scales.items()}
+    scales = {
+        t: widened(scale, labels[t], t in config.data.negated) for t, scale in data.scales.items()
+    }
     batches, epochs = TrainingBatches(data.train, scales, config), itertools.count()
     count = batches.steps_per_epoch
 

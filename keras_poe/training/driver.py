@@ -164,7 +164,7 @@ class _Run:
         log.info("Training %s on %s%s.", self.config.model.backbone, self.hardware, resumed)
 
         def on_epoch(row: dict[str, float]) -> None:
-            console.epoch(row, self.config.trainer.epochs, row["epoch"] == progress.best_epoch)
+            console.epoch(row, loop.epochs, row["epoch"] == progress.best_epoch)
             if chief:
                 log_epoch(self.folder / "tensorboard", row)
 

@@ -19,17 +19,22 @@ class Hardware:
     policy: str
     xla: bool
     is_chief: bool
+    on_gpus: bool
 
     def __str__(self) -> str:
         replicas = self.strategy.num_replicas_in_sync
-        kind = "GPU" if tf.config.list_logical_devices("GPU") else "CPU"
+        kind = "GPU" if self.on_gpus else "CPU"
         devices = f"{replicas} {kind} replicas" if replicas > 1 else f"the {kind}"
         return f"{devices}, {self.policy}{', XLA' if self.xla else ''}"
 
     def agree(self, value: int) -> bool:
         """Whether all workers hold the same `value`. Each waits here for the others."""
+        return len(set(self.each(value))) == 1
+
+    def each(self, value: int) -> list[int]:
+        """Every replica's `value`."""
         own = self.strategy.run(lambda: tf.constant([value], "int64"))
-        return len(set(self.strategy.gather(own, axis=0).numpy().tolist())) == 1
+        return self.strategy.gather(own, axis=0).numpy().tolist()
 
 
 _chosen: dict[str, Any] = {}
@@ -38,11 +43,13 @@ _chosen: dict[str, Any] = {}
 def choose(config: ExperimentConfig) -> Hardware:
     """Call it before any other TensorFlow work, which fixes the devices."""
     runtime, gpus = config.runtime, tf.config.list_physical_devices("GPU")
-    name = runtime.distribution_strategy
+    name, gpus = runtime.distribution_strategy, [] if runtime.cpu_devices > 1 else gpus
     if name == "auto":
         several = len(gpus) > 1 or runtime.cpu_devices > 1
         name = "mirrored" if several else "one_device"
         name = "multi_worker_mirrored" if os.environ.get("TF_CONFIG") else name
+    if name == "mirrored" and (len(gpus) or runtime.cpu_devices) == 1:
+        name = "one_device"  # A strategy would add nothing, and keep XLA from running.
     if name not in _chosen:  # A process joins a cluster once, however many runs it makes.
         _chosen[name] = _strategy(name, runtime.cpu_devices, bool(gpus))
     strategy = _chosen[name]
@@ -56,6 +63,7 @@ def choose(config: ExperimentConfig) -> Hardware:
         else runtime.precision,
         xla=bool(gpus) and single if runtime.xla is None else runtime.xla,
         is_chief=name != "multi_worker_mirrored" or strategy.extended.should_checkpoint,
+        on_gpus=bool(gpus),
     )
 
 

@@ -15,12 +15,16 @@ from keras_poe.data.prepared import Prepared
 from keras_poe.errors import UserError
 from keras_poe.models import OrdinalRegressor
 from keras_poe.runtime.arrays import joined
+from keras_poe.text import counted
+from keras_poe.training import features
 from keras_poe.training.batches import TrainingBatches
 from keras_poe.training.checkpoint import Checkpoints
 from keras_poe.training.distillation import Teachers
 from keras_poe.training.hardware import Hardware
 from keras_poe.training.inference import OnReplicas
 from keras_poe.training.optimizer import make_optimizer
+
+_TIMED_STEPS = 6
 
 
 class Diverged(UserError):
@@ -43,8 +47,11 @@ class Loop:
         self.batches = TrainingBatches(data.train, data.scales, config)
         distillation = config.trainer.distillation
         with hardware.strategy.scope():
+            self.pace = tf.Variable(1.0, trainable=False) if config.trainer.minutes else None
             model.compile(
-                make_optimizer(config, self.batches.steps, hardware.policy, data.continues),
+                make_optimizer(
+                    config, self.batches.steps, hardware.policy, data.continues, self.pace
+                ),
                 teacher_weight=distillation.weight if distillation.teachers else 0.0,
                 auto_scale_loss=hardware.policy == "mixed_float16",
                 jit_compile=False,
@@ -55,6 +62,8 @@ class Loop:
         seeds = [variable for variable in model.variables if id(variable) not in weights]
         self.variables = [*model.weights, *seeds, *model.optimizer.variables]
         self.predictor = OnReplicas(model, model.targets)
+        self._validation: features.FeatureCache | None = None
+        self._times: list[float] = []  # When each of the first steps ended.
         self.progress = checkpoints.restore(self.variables)
         if not hardware.agree(self.progress.step):
             raise UserError(
@@ -62,9 +71,20 @@ class Loop:
                 "`--model_dir` must be on a file system that they share."
             )
 
+    @property
+    def epochs(self) -> int:
+        return self.progress.epochs or self.config.trainer.epochs
+
     def run(self, on_epoch: Callable[[dict[str, float]], None] = lambda row: None) -> None:
         progress, strategy = self.progress, self.hardware.strategy
         first_step = progress.step
+        self._set_pace()
+        if features.can_cache(self.model, self.config, self.data):
+            console.log.info("The backbone is frozen, so its features are computed once.")
+            self.batches.features = features.FeatureCache(
+                self.model, self.data.train, self.config.data
+            )
+            self._validation = features.FeatureCache(self.model, self.data.validation)
         batches = iter(
             strategy.distribute_datasets_from_function(
                 lambda context: self.batches.dataset(first_step, context)
@@ -77,7 +97,7 @@ class Loop:
             and self.config.trainer.keep == "best"
         ):
             self._keep_if_best(0, self._validate())  # The parent's weights compete too.
-        while len(progress.history) < self.config.trainer.epochs:
+        while len(progress.history) < self.epochs:
             started = time.monotonic()
             terms = self._train_epoch(train_step, batches)
             errors = self._validate()
@@ -115,7 +135,7 @@ class Loop:
         saved_at = time.monotonic()
         done, title = (
             progress.step % per_epoch,
-            f"Epoch {len(progress.history) + 1}/{self.config.trainer.epochs}",
+            f"Epoch {len(progress.history) + 1}/{self.epochs}",
         )
         bar = console.progress(range(done, per_epoch), title, per_epoch, initial=done)
         with bar:
@@ -125,6 +145,8 @@ class Loop:
                 terms = dict(zip(names, train_step(inputs, labels).numpy().tolist(), strict=True))
                 self._stop_unless_finite(terms)
                 progress.step += 1
+                if len(self._times) < _TIMED_STEPS:
+                    self._plan()
                 bar.set_postfix_str(f"loss {terms['loss']:.4g}", refresh=False)
                 due = time.monotonic() - saved_at > self.config.runtime.checkpoint_seconds
                 if due and position + 1 < per_epoch and self._weights_are_finite():
@@ -132,10 +154,38 @@ class Loop:
                     saved_at = time.monotonic()
         return terms
 
+    def _plan(self) -> None:
+        """Times the first steps, says how long the rest will take, and fits `trainer.minutes`."""
+        self._times.append(time.monotonic())
+        progress, per_epoch = self.progress, self.batches.steps_per_epoch
+        if len(self._times) < _TIMED_STEPS:
+            return
+        # The first steps include tracing. An image takes about a third as long to validate.
+        step = float(np.median(np.diff(self._times[1:])))
+        epoch = step * (per_epoch + len(self.data.validation) / self.batches.batch_size / 3)
+        if (minutes := self.config.trainer.minutes) and progress.epochs is None:
+            fitting = min(self.hardware.each(int(60 * minutes / epoch)))
+            progress.epochs = max(fitting, len(progress.history) + 1)
+            self._set_pace()
+        left = (self.epochs - progress.step / per_epoch) * epoch
+        shown = (
+            f"{left / 3600:.1f} hours"
+            if left > 5400
+            else f"{left / 60:.0f} min"
+            if left > 90
+            else f"{left:.0f} s"
+        )
+        console.log.info("%s will take about %s more.", counted(self.epochs, "epoch"), shown)
+
+    def _set_pace(self) -> None:
+        if self.pace is not None:
+            self.pace.assign(self.config.trainer.epochs / self.epochs)
+
     def _validate(self) -> dict[str, float]:
         examples, scales = self.data.validation, self.data.scales
-        batches = examples.batches(self.config.trainer.batch_size, scales)
-        predictions = joined(self.predictor(batch) for batch, _ in batches)
+        size, cache = self.config.trainer.batch_size, self._validation
+        batches = cache.batches(size) if cache else (x for x, _ in examples.batches(size, scales))
+        predictions = joined(map(self.predictor, batches))
         errors = {
             f"val_{t}_mae": float(np.abs(predictions[t] - x)[~np.isnan(x)].mean(dtype="float64"))
             for t, x in examples.values(scales).items()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import keras
 
+from keras_poe.backbones import records
 from keras_poe.backbones.build import build_backbone
 from keras_poe.config.experiment import ExperimentConfig, ModelConfig
 from keras_poe.data.prepared import Prepared
@@ -25,7 +26,9 @@ def build_model(
     keras.utils.set_random_seed(config.trainer.seed)
     with _dtype_policy(policy), _naming_the_section():
         heads = {target: _head(model, data, target) for target in data.scales}
-        backbone = build_backbone(model.backbone, data.train.shapes, pretrained, data.statistics)
+        backbone = build_backbone(
+            model.backbone, data.train.shapes, pretrained, data.statistics, *depths(config)
+        )
         gaussian = GaussianEmbedding(
             embedding.units, noise=embedding.noise, initial_std=embedding.initial_std
         )
@@ -44,6 +47,16 @@ def build_model(
         for target, head in heads.items():
             head.make_losses(data.scales[target])  # Refuses bad options now, with their section.
     return built
+
+
+def depths(config: ExperimentConfig) -> tuple[float, float]:
+    """`model.frozen` and `trainer.depth_decay`. Random weights all train alike by default."""
+    model, decay = config.model, config.trainer.depth_decay
+    record = records.find(model.backbone)
+    usual = (
+        (record.frozen, record.depth_decay) if model.pretrained or model.start_from else (0.0, 1.0)
+    )
+    return usual[0] if model.frozen is None else model.frozen, usual[1] if decay is None else decay
 
 
 def _head(model: ModelConfig, data: Prepared, target: str) -> Head:

@@ -31,7 +31,11 @@ def default_optimizer(
 
 
 def make_optimizer(
-    config: ExperimentConfig, steps: int, policy: str = "float32", continues: bool = False
+    config: ExperimentConfig,
+    steps: int,
+    policy: str = "float32",
+    continues: bool = False,
+    pace: Any = None,
 ) -> FusedOptimizer:
     trainer = config.trainer
     rate, factor = trainer.learning_rate, trainer.head_rate_factor
@@ -39,14 +43,25 @@ def make_optimizer(
         rate = records.find(config.model.backbone).rate
         factor = _HEAD_RATE / rate if factor is None else factor
         rate *= RATE_SHARE if continues else 1
+    schedule = _schedule(trainer, rate, steps)
     return FusedOptimizer(
-        _schedule(trainer, rate, steps),
+        _Paced(schedule, pace) if pace is not None and callable(schedule) else schedule,
         method=trainer.optimizer,
         momentum=trainer.momentum,
         weight_decay=trainer.weight_decay,
         head_rate_factor=1.0 if factor is None else factor,
         muon_dtype="bfloat16" if policy == "mixed_bfloat16" else "float32",
     )
+
+
+class _Paced(keras.optimizers.schedules.LearningRateSchedule):
+    """A schedule run at the speed in the variable `pace`, so that it can end at another step."""
+
+    def __init__(self, schedule: Any, pace: Any) -> None:
+        self.schedule, self.pace = schedule, pace
+
+    def __call__(self, step: Any) -> Any:
+        return self.schedule(keras.ops.cast(step, "float32") * self.pace)
 
 
 def _schedule(trainer: TrainerConfig, rate: float, steps: int) -> Any:

@@ -107,6 +107,7 @@ def test_folders_are_read_by_their_names(tmp_path, names):
     ("x", "message"),
     [
         (X[0], r"image\[None\]"),
+        (tf.data.Dataset.from_tensor_slices((X, Y)), "batch it"),
         (X[:0], "is empty"),
         ([], "is empty"),
         ("face.jpg", "not file paths"),

@@ -182,6 +182,15 @@ def test_only_int8_needs_the_data_and_each_command_reads_only_its_own(tmp_path):
     assert run.evaluate(image_dir=moved)["targets"]["level"]["mae"] == before
 
 
+def test_a_run_in_its_datas_folder_leaves_the_images_alone(tmp_path):
+    labels = write_photos(tmp_path, 60)
+    before = sorted(os.listdir(tmp_path / "images"))
+    assert poe.train(labels, "level", tmp_path, LEARNS | {"trainer.epochs": 1}).evaluate()[
+        "examples"
+    ]
+    assert sorted(os.listdir(tmp_path / "images")) == before
+
+
 def test_train_makes_what_a_finished_run_lacks(run, trained):
     settings = LEARNS | {"data.resize": 18, "runtime.export": True, "evaluation.tolerable_error": 9}
     names = ["metrics.json", "predictions.csv", "examples.csv", "model.tflite"]

@@ -10,7 +10,7 @@ from keras_poe.config.experiment import AugmentConfig, DataConfig, ExperimentCon
 from keras_poe.data.labels import read_labels
 from keras_poe.data.source import decode
 from keras_poe.training import distillation
-from keras_poe.training.augment import augment
+from keras_poe.training.augment import augment, turned
 from keras_poe.training.batches import TrainingBatches
 from keras_poe.training.optimizer import make_optimizer
 
@@ -161,3 +161,36 @@ def test_only_the_later_of_two_similar_filters_restarts():
     after = layer.kernel.numpy()[0, 0]
     np.testing.assert_array_equal(after[:, [0, 1, 3]], filters[:, [0, 1, 3]])
     assert np.linalg.norm(after[:, 2]) == pytest.approx(2)
+
+
+def test_four_epochs_show_each_mirroring_and_flip_with_its_labels(examples):
+    declared = {"mirror": True, "mirror_negates": "pan", "flip": True, "flip_negates": "age"}
+    batches = make_batches(examples, data=declared)
+    signs = {
+        (abs(a), a > 0, b > 0)
+        for step in range(12)
+        for a, b in zip(*batches.read(step)[1].values(), strict=True)
+    }
+    assert len(signs) == 4 * 21
+
+
+def test_a_flip_turns_the_image_with_its_label(tmp_path):
+    images = np.zeros((8, 8, 8, 3), "uint8")
+    images[:, :4] = 9
+    manifest = read_labels(pd.DataFrame({"image": list(images), "pan": 9}), DataConfig())
+    flipping = {"flip": True, "flip_negates": "pan"}
+    inputs, labels = make_batches(
+        decode(manifest, poe.Preprocessing((8, 8)), tmp_path), data=flipping
+    ).read(0)
+    top_minus_bottom = inputs["image"][:, 0, 0, 0].astype(int) - inputs["image"][:, -1, 0, 0]
+    assert labels["pan"].tolist() == top_minus_bottom.tolist() and len(set(labels["pan"])) == 2
+
+
+def test_turning_fills_the_corners():
+    image = np.random.default_rng(0).integers(100, 256, (12, 12, 3), "uint8")
+    quarter, eighth = turned(np.stack([image, image]), np.array([90.0, 45.0]))
+    np.testing.assert_array_equal(quarter, np.rot90(image))
+    assert (
+        eighth.min() >= 100
+        and turned(np.full((1, 4, 30, 3), 7, "uint8"), np.array([60.0])).min() == 7
+    )
