@@ -86,7 +86,7 @@ def test_dense_layers_read_maps_in_the_checkpoints_order(tmp_path, monkeypatch):
 
     dense = keras.layers.Dense(5, name="pre_logits.fc2")
     model = keras.Sequential([keras.Input((2, 3, 4)), keras.layers.Flatten(), dense])
-    checkpoints.load_into(model, "any")
+    checkpoints.load_into(model, RECORDS["vgg16"].weights)
     np.testing.assert_allclose(model(x), expected, atol=1e-5)
     kernel, offset = checkpoints.read_dense("any", RECORDS["vgg16_fc6"].embedding)
     np.testing.assert_allclose(x.reshape(1, -1) @ kernel + offset, expected, atol=1e-5)
