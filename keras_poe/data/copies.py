@@ -22,7 +22,7 @@ _CHUNK = 4096
 
 
 def thumbnail(image: Image.Image) -> bytes:
-    small = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+    small = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, reducing_gap=2)
     return small.convert("L").tobytes() + small.reduce(SIDE // 2).tobytes()
 
 

@@ -3,6 +3,7 @@
 import importlib
 import io
 import os
+import stat
 import threading
 import warnings
 from typing import Any
@@ -43,13 +44,18 @@ class BadImage(UserError):
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
-    if not os.path.isfile(path):
-        raise BadImage("is not a file" if os.path.exists(path) else "does not exist")
     try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise BadImage("is not a file")
+        if status.st_size > MAX_BYTES:
+            raise BadImage(f"is larger than {MAX_BYTES:,} bytes, the limit")
         with open(path, "rb", buffering=0) as file:
-            if os.fstat(file.fileno()).st_size > MAX_BYTES:
-                raise BadImage(f"is larger than {MAX_BYTES:,} bytes, the limit")
-            return file.readall()
+            return file.read()
+    except BadImage:
+        raise
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise BadImage("does not exist") from None
     except OSError as error:
         raise BadImage(f"cannot be read ({error.strerror})") from error
 

@@ -41,19 +41,18 @@ def augment(
     """Crops `size` from stored images at random places, repeating their edges; mirrors; blurs."""
     count, (height, width) = len(images), size
     shift = round(config.shift * min(size))
-    # Whole pixels move several times faster than single bytes do.
-    margins = ((0, 0), (shift, shift), (shift, shift), (0, 0))
-    padded = np.pad(images.view("V3"), margins, mode="edge").view("uint8")
-    tops = random.integers(padded.shape[1] - height + 1, size=count)
-    lefts = random.integers(padded.shape[2] - width + 1, size=count)
+    rows, columns = images.shape[1:3]
+    tops = random.integers(rows + 2 * shift - height + 1, size=count) - shift
+    lefts = random.integers(columns + 2 * shift - width + 1, size=count) - shift
+    # One lookup for the rows, and one for a row's bytes, crop, repeat the edges and mirror.
+    down = (tops[:, None] + np.arange(height)).clip(0, rows - 1)
+    across = (lefts[:, None] + np.arange(width)).clip(0, columns - 1)
+    across = np.where(mirrored[:, None], across[:, ::-1], across)
+    across = (3 * across[:, :, None] + np.arange(3)).reshape(count, 3 * width)
     result = np.empty((count, height, width, 3), "uint8")
-    for index, (top, left) in enumerate(zip(tops, lefts, strict=True)):
-        crop = padded[index, top : top + height, left : left + width]
-        if mirrored[index]:
-            for channel in range(3):  # NumPy is quick only along the last axis.
-                result[index, :, :, channel] = crop[:, ::-1, channel]
-        else:
-            result[index] = crop
+    for index, image in enumerate(images.reshape(count, rows, 3 * columns)):
+        lines = result[index].reshape(height, 3 * width)
+        image[down[index]].take(across[index], axis=1, out=lines, mode="wrap")
         if blur[index]:
             result[index] = blurred(result[index], blur[index] * min(size))
     return result
