@@ -15,7 +15,7 @@ from benchmarks.common import Row, Setup
 
 _EPOCHS = BUDGETS["utkface"].epochs
 _SETTINGS = {"data.image_size": 64, "data.mirror": True, "trainer.epochs": _EPOCHS}
-_CAST = np.array([0.6, 1.0, 1.5])  # A factor for each channel.
+_CAST = np.array([0.3, 1.0, 2.2])  # A factor for each channel.
 
 
 def own_fit(setup: Setup) -> list[Row]:
