@@ -49,6 +49,7 @@ def load_tensorflow() -> None:
         return
     if platform.machine() in ("x86_64", "AMD64"):  # TensorFlow leaves it off on some of them.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it claims the whole card.
     silent = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
     with quiet() if silent else contextlib.nullcontext():
         importlib.import_module("tensorflow")

@@ -43,7 +43,10 @@ def joint(variance: Tensor, kernel: Tensor, pairs: int, seed: Tensor) -> Tensor:
     features, units = kernel.shape
     if units <= _MAX_CHOLESKY_UNITS and features >= 4 * units:
         products = ops.reshape(kernel[:, :, None] * kernel[:, None, :], (features, units * units))
-        covariance = ops.reshape(ops.matmul(variance, products), (-1, units, units))
+        # A GPU rounds float32 products to 11 bits, far more than the jitter allows for.
+        exact = "float64" if tf.config.get_visible_devices("GPU") else "float32"
+        covariance = ops.matmul(ops.cast(variance, exact), ops.cast(products, exact))
+        covariance = ops.reshape(ops.cast(covariance, "float32"), (-1, units, units))
         # The jitter follows the covariance's size, so that rounding cannot make it indefinite.
         jitter = 1e-5 * ops.stop_gradient(ops.max(covariance, axis=(1, 2), keepdims=True)) + 1e-12
         factor = tf.linalg.cholesky(covariance + jitter * ops.eye(units))

@@ -28,6 +28,11 @@ def total(value: Tensor) -> Tensor:
     return value if context is None else context.all_reduce("SUM", value)
 
 
+def everywhere(flag: Tensor) -> Tensor:
+    """Whether `flag` is true on every replica."""
+    return ops.equal(total(1 - ops.cast(flag, "float32")), 0)
+
+
 def average(local_mean: Tensor, local_size: Tensor) -> Tensor:
     """The mean over the global batch, from the mean over this replica's part."""
     if _context() is None:

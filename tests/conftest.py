@@ -5,6 +5,8 @@ import os
 import sys
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # The workers share any card.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle threads would spin on busy cores.
 
 
 class SplitCpuOnImport:

@@ -46,7 +46,7 @@ def compare(
     """
     model, keys = serving.model, serving.model.prediction_keys
     parts = [*named.batches(examples), next(named.batches(examples, 1))]
-    with serving.scope():
+    with serving.scope(serving.weights()):  # Copies, since the model's may be on another device.
         original = named.joined(
             model(serving.inputs.for_backbone(x), training=False) for x in parts
         )

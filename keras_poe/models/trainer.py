@@ -72,6 +72,10 @@ class OrdinalTrainer(keras.Model):
             state.scoring = Scoring(self.scales, metrics, weighted_metrics)
             # To Keras each metric has an output of its own, which keeps callbacks' "auto" modes.
             super().compile(optimizer, weighted_metrics=state.scoring.metrics, **kwargs)
+        if isinstance(self.optimizer, keras.optimizers.LossScaleOptimizer):
+            # Keras looks at the first replica's gradients alone, and would apply another's NaN.
+            is_finite = self.optimizer.check_finite
+            self.optimizer.check_finite = lambda grads: replicas.everywhere(is_finite(grads))
         state.arguments = {
             "loss": loss,
             "loss_weights": loss_weights,

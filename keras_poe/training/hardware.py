@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from keras_poe.backbones import records
 from keras_poe.config.experiment import ExperimentConfig
+from keras_poe.console import log
 from keras_poe.errors import UserError
 
 
@@ -37,12 +38,18 @@ class Hardware:
         return self.strategy.gather(own, axis=0).numpy().tolist()
 
 
+_CARDS = Path("/proc/driver/nvidia/gpus")
 _chosen: dict[str, Any] = {}
 
 
 def choose(config: ExperimentConfig) -> Hardware:
     """Call it before any other TensorFlow work, which fixes the devices."""
     runtime, gpus = config.runtime, tf.config.list_physical_devices("GPU")
+    if not (gpus or _chosen) and any(_CARDS.glob("*")) and "CUDA_VISIBLE_DEVICES" not in os.environ:
+        log.warning(
+            "This machine has an NVIDIA GPU that TensorFlow cannot use, so training is on the CPU. "
+            'Its CUDA libraries come with `pip install ".[gpu]"`; --verbose shows what is missing.'
+        )
     name, gpus = runtime.distribution_strategy, [] if runtime.cpu_devices > 1 else gpus
     if name == "auto":
         several = len(gpus) > 1 or runtime.cpu_devices > 1

@@ -150,3 +150,16 @@ def test_evaluate_calibrate_predict_and_save(strategy, tmp_path):
     predictions = two.predict(x, **options)
     for name, value in one.predict(x, **options).items():
         close(predictions[name], value)
+
+
+def test_an_overflow_on_the_second_replica_skips_the_step(strategy):
+    with strategy.scope():
+        layers = [keras.Input((4,)), keras.layers.Dense(4, dtype="mixed_float16")]
+        model = poe.OrdinalRegressor(keras.Sequential(layers), {"y": FIVE})
+        model.compile(keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.1), 8.0))
+    before = model.get_weights()
+    x = np.float32([[0.1] * 4] * 2 + [[1e6] * 4] * 2)  # Beyond float16, in the second half.
+    model.fit(x, labels_on(FIVE, 4), batch_size=4, shuffle=False, verbose=0)
+    for found, expected in zip(model.get_weights(), before, strict=True):
+        np.testing.assert_array_equal(found, expected)
+    assert model.optimizer.dynamic_scale.numpy() == 4

@@ -7,6 +7,7 @@ import time
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 
 import keras_poe  # noqa: F401
@@ -117,10 +118,14 @@ def test_a_later_format_is_refused(tmp_path):
 
 def test_two_replicas_train_on_an_uneven_batch(labels, tmp_path):
     settings = "runtime.cpu_devices=2,trainer.batch_size=7,model.embedding.noise=normalized"
+    settings += ",trainer.epochs=8,trainer.learning_rate=0.02"
     process = start(train_arguments(labels, tmp_path, settings))
     printed = process.communicate()[0]
     assert process.returncode == 0, printed
     assert "2 CPU replicas" in printed
+    found = pd.read_csv(tmp_path / "predictions.csv")
+    guess = (found["level_label"] - found["level_label"].median()).abs().mean()
+    assert (found["level"] - found["level_label"]).abs().mean() < guess / 2
 
 
 def free_port():

@@ -2,8 +2,15 @@
 
 import json
 
+import keras
+import numpy as np
 import pytest
+import tensorflow as tf
 
+import keras_poe as poe
+from keras_poe import logit_draws
+from keras_poe.config.experiment import ExperimentConfig, RuntimeConfig
+from keras_poe.training import hardware
 from recipes import cli
 from tests.recipes.photos import train_arguments
 
@@ -15,3 +22,58 @@ def test_mixed_precision_with_xla_learns(labels, tmp_path, precision):
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert metrics["training"]["hardware"].endswith(f"{precision}, XLA")
     assert metrics["targets"]["level"]["mae"] < 0.5 * metrics["targets"]["level"]["baseline_mae"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"distribution_strategy": "mirrored"}, ("one_device", 1, True)),
+        ({"cpu_devices": 2}, ("mirrored", 2, False)),
+    ],
+)
+def test_one_gpu_is_never_mirrored(monkeypatch, settings, expected):
+    asked = []
+    monkeypatch.setattr(hardware, "_chosen", {})
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["a card"])
+    monkeypatch.setattr(
+        hardware, "_strategy", lambda *args: asked.append(args) or tf.distribute.get_strategy()
+    )
+    found = hardware.choose(
+        ExperimentConfig(runtime=RuntimeConfig(precision="float32", **settings))
+    )
+    assert asked == [expected] and found.xla == found.on_gpus == expected[2]
+
+
+def test_an_unusable_gpu_is_reported(monkeypatch, tmp_path, capsys):
+    (tmp_path / "0000:01:00.0").mkdir()
+    monkeypatch.setattr(hardware, "_CARDS", tmp_path)
+    monkeypatch.setattr(hardware, "_chosen", {})
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [])
+    monkeypatch.setattr(hardware, "_strategy", lambda *_: tf.distribute.get_strategy())
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    hardware.choose(ExperimentConfig())
+    assert "TensorFlow cannot use" in capsys.readouterr().err
+
+
+def test_joint_draws_survive_tf32(monkeypatch):
+    def rounded(x):
+        if x.dtype != "float32":
+            return x
+        return tf.bitcast(tf.bitwise.bitwise_and(tf.bitcast(x, "int32") + 4096, -8192), "float32")
+
+    matmul, random = keras.ops.matmul, np.random.default_rng(0)
+    monkeypatch.setattr(keras.ops, "matmul", lambda a, b: matmul(rounded(a), rounded(b)))
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a card"])
+    kernel = tf.constant(
+        random.normal(size=(48, 1)) + 1e-3 * random.normal(size=(48, 12)), "float32"
+    )
+    variance = tf.constant(random.lognormal(size=(64, 48)), "float32")
+    assert np.isfinite(logit_draws.joint(variance, kernel, 4, tf.constant([0, 0]))).all()
+
+
+def test_a_model_on_another_device_exports(tmp_path):
+    with tf.device("CPU:1"):
+        layers = [keras.Input((6, 6, 3)), keras.layers.Conv2D(6, 3, groups=3)]
+        model = poe.OrdinalRegressor(keras.Sequential(layers), {"y": poe.Scale.range(0, 3)})
+    images = np.random.default_rng(0).random((2, 6, 6, 3), "float32")
+    assert poe.export.tflite(model, tmp_path / "model.tflite", images).difference < 1e-4
