@@ -148,6 +148,10 @@ def _following(labels: np.ndarray, equal: Scale, symmetric: bool) -> Scale:
     """Bins of equal shares of the labels, none of them wider than four of `equal`'s."""
     low, high = equal.low + equal.origin, equal.high + equal.origin
     shares = np.quantile(labels, np.linspace(0, 1, 3 * BINS // 4 + 1))
+    # An edge on a repeated label would leave it to rounding whether an interval holds that label.
+    distinct = np.unique(labels)
+    above = np.searchsorted(distinct, shares, "right").clip(1, len(distinct) - 1)
+    shares = (distinct[above - 1] + distinct[above]) / 2
     inner = np.linspace(low, high, BINS // 4 + 1)[1:-1]
     edges = np.array([float(f"{edge:.5g}") for edge in np.union1d(shares[1:-1], inner)])
     ends = labels.min(), labels.max()

@@ -92,10 +92,16 @@ def as_frame(columns: Columns, index: Any = None) -> Any:
             return pd.to_numeric(values)
         return values
 
+    def as_written(values: Any) -> Any:
+        # In float32 a bound of 0.3 is above the label 0.3, and the interval would seem to miss it.
+        return values.astype(str).astype(float) if values.dtype == "float32" else values
+
     (first, names), *rest = columns.items()
     predicted = {key for key in columns if f"{key}_std" in columns}
     predicted |= {outputs.key(key, field) for key in predicted for field in outputs.LEVEL_FIELDS}
-    frame = pd.DataFrame({first: names} | {k: x if k in predicted else typed(x) for k, x in rest})
+    frame = pd.DataFrame(
+        {first: names} | {k: (as_written if k in predicted else typed)(x) for k, x in rest}
+    )
     return frame if index is None else frame.set_axis(index)
 
 

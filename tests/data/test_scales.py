@@ -80,3 +80,11 @@ def test_settings(tmp_path, options, expected):
 def test_one_training_value_is_refused(tmp_path):
     with pytest.raises(UserError, match="Every training label is 4"):
         prepare(config(label_file(tmp_path, y=[4, 4, 4, 2, 1], split=SPLIT)), tmp_path)
+
+
+def test_no_inner_edge_of_a_long_tail_lies_on_a_repeated_label():
+    ages = np.random.default_rng(0).gamma(3, 10, 1000).round().clip(1, 110)
+    labels = (100 * np.exp(ages / 12)).round(2)
+    edges = infer_scale(labels).edges[1:-1]
+    assert (edges < np.median(labels)).sum() > 10
+    assert np.abs(edges[edges < 5000, None] / np.unique(labels) - 1).min() > 0.01

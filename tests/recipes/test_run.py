@@ -14,6 +14,7 @@ import pytest
 from PIL import Image
 
 import keras_poe as poe
+from keras_poe.evaluation.predictions import as_frame
 from recipes import cli
 from tests.recipes.photos import GRADES, LEARNS, ROOT, frame_of, read_rows, write_photos
 
@@ -280,3 +281,10 @@ def test_datasets_give_fit_the_pipelines_parts(trained, tmp_path):
     assert model.evaluate(data.test, verbose=0, return_dict=True)["level_mae"] < 8
     model.save(tmp_path / "own.keras")
     assert poe.load(tmp_path / "own.keras").predict(trained[1][:3])["level_upper"].notna().all()
+
+
+def test_a_frames_bounds_equal_the_decimal_labels_that_they_stand_for():
+    levels = [0.1, 0.3, 0.7]
+    columns = {key: np.float32(levels) for key in ("y", "y_std", "y_lower", "y_upper")}
+    frame = as_frame({"image": np.array(list("abc"), object)} | columns)
+    assert frame["y_lower"].tolist() == frame["y_upper"].tolist() == levels
