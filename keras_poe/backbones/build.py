@@ -49,7 +49,5 @@ def build_backbone(
         raise UserError(f"Backbone {name!r}: {error}") from error
     if pretrained and record.network and record.weights:
         checkpoints.load_into(model, record.weights, record.added)
-    frozen = record.frozen * pretrained if frozen is None else frozen
-    usual_decay = record.depth_decay if pretrained else 1.0
-    set_depths(model, frozen, usual_decay if depth_decay is None else depth_decay)
+    set_depths(model, *record.depths(pretrained, frozen, depth_decay))
     return standardized(model, statistics)

@@ -55,6 +55,16 @@ class Backbone:
     embedding: str = ""
     whole: bool = False
 
+    def depths(
+        self, trained: bool, frozen: float | None, depth_decay: float | None
+    ) -> tuple[float, float]:
+        """The two as given, or their defaults. Weights that are not `trained` all train alike."""
+        usual = (self.frozen, self.depth_decay) if trained else (0.0, 1.0)
+        return (
+            usual[0] if frozen is None else frozen,
+            usual[1] if depth_decay is None else depth_decay,
+        )
+
 
 def _timm(name: str, revision: str, licence: str = "Apache-2.0") -> Weights:
     return Weights(f"timm/{name}", revision, licence)

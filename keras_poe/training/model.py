@@ -50,13 +50,10 @@ def build_model(
 
 
 def depths(config: ExperimentConfig) -> tuple[float, float]:
-    """`model.frozen` and `trainer.depth_decay`. Random weights all train alike by default."""
-    model, decay = config.model, config.trainer.depth_decay
-    record = records.find(model.backbone)
-    usual = (
-        (record.frozen, record.depth_decay) if model.pretrained or model.start_from else (0.0, 1.0)
-    )
-    return usual[0] if model.frozen is None else model.frozen, usual[1] if decay is None else decay
+    """`model.frozen` and `trainer.depth_decay`, with the backbone's defaults."""
+    model = config.model
+    trained = bool(model.pretrained or model.start_from)
+    return records.find(model.backbone).depths(trained, model.frozen, config.trainer.depth_decay)
 
 
 def _head(model: ModelConfig, data: Prepared, target: str) -> Head:
