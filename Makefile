@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO := runs/demo
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu-check
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -16,6 +16,9 @@ demo: .venv/installed
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+
+gpu-check: .venv/installed
+	$(BIN)/python -m benchmarks.gpu_check
 
 lint: .venv/installed
 	$(BIN)/ruff check .

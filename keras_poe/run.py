@@ -36,6 +36,7 @@ def train(
     *,
     grades: Sequence[str] | None = None,
     image_dir: PathLike | None = None,
+    preset: str | None = None,
 ) -> "Run":
     """Trains, calibrates, tests and exports a model. The same call resumes a stopped run.
 
@@ -48,12 +49,13 @@ def train(
         grades: The names of grades, lowest first.
         image_dir: Where the images are. By default that is below the label file's folder, or for
             a DataFrame, the working directory.
+        preset: `"accurate"`, the default; `"fast"`, for a first answer; or `"phone"`.
 
     Raises:
         UserError: A `ValueError` that names what is wrong with the data or the settings.
     """
     config = overrides.from_arguments(
-        table, settings, targets=targets, grades=grades, image_dir=image_dir
+        table, settings, preset, targets=targets, grades=grades, image_dir=image_dir
     )
     if model_dir is None:
         model_dir = next(x for n in range(1, 10**9) if not (x := Path("runs", f"run_{n}")).exists())

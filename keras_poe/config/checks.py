@@ -11,6 +11,7 @@ from keras_poe.config.experiment import DataConfig, ExperimentConfig, as_size
 from keras_poe.errors import UserError
 
 _CHOICES = {
+    "data.crop": ("", "face"),
     "trainer.optimizer": ("muon", "adam", "sgd"),
     "trainer.schedule": ("linear", "one_cycle", "steps"),
     "trainer.keep": ("best", "last"),
@@ -28,6 +29,7 @@ _RANGES = {
     "augment.shift": (0, 0.5),
     "augment.zoom": (0, 0.9),
     "augment.color": (0, 1),
+    "augment.camera": (0, 3),
     "augment.blur_share": (0, 1),
     "augment.blur": (0, 1),
     "augment.blur_doubt": (0, 100),

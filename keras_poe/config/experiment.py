@@ -58,6 +58,9 @@ class DataConfig:
     image_size: Any = 128  # What the model sees: a number, or [height, width].
     resize: Any = None  # If set, images are resized to this and `image_size` is cropped from it.
     box: str = ""  # The columns `BOX_0` to `BOX_3`, or a builder's feature, to crop to.
+    crop: str = ""  # `face` crops each picture to its largest face.
+    face_models: str = ""  # The folder of the face finder's files.
+    equalize: bool = False  # Whether images are made grey, and their histograms equalised.
     inputs: list[str] = field(default_factory=list)  # The model's inputs beside `image`.
 
     mirror: bool = False  # Whether a mirrored image is a valid example.
@@ -139,6 +142,7 @@ class AugmentConfig:
     shift: float = 0.03  # The largest shift, as a share of the shorter side.
     zoom: float = 0.0  # The largest change of size, as a share.
     color: float = 0.0  # The largest change of brightness and of contrast, as a share.
+    camera: float = 0.0  # How strongly to imitate a cheap camera and a shaky landmark detector.
     blur_share: float = 0.05  # The share of images that are blurred.
     blur: float = 0.1  # Their largest radius, as a share of the shorter side.
     blur_doubt: float = 1.0  # Noise on their labels, in scale ranges for each such share.

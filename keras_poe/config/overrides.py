@@ -57,7 +57,9 @@ def override(
     return result
 
 
-def from_arguments(table: Any, settings: Mapping[str, Any] | None, **data: Any) -> ExperimentConfig:
+def from_arguments(
+    table: Any, settings: Mapping[str, Any] | None, preset: str | None = None, **data: Any
+) -> ExperimentConfig:
     """The checked config of a call from Python. `data` holds the arguments that are settings."""
     is_path = isinstance(table, str | os.PathLike)
     if table is None or not isinstance(settings or {}, Mapping):

@@ -27,7 +27,14 @@ _OWN_NAMES = (
     "calibration.npz",
 )
 # Where things are, and how the work is spread, may change while a run stays the same.
-_MOVABLE = ("runtime.", "data.path", "data.image_dir", "data.tfds_dir", "data.manual_dir")
+_MOVABLE: tuple[str, ...] = (
+    "runtime.",
+    "data.path",
+    "data.image_dir",
+    "data.tfds_dir",
+    "data.manual_dir",
+)
+_MOVABLE += ("data.face_models",)
 _STATE_TYPES = {"format_version": int, "data_fingerprint": str, "training": dict, "prices": dict}
 _STATE_TYPES |= {"exports": dict, "statistics": dict, "preprocessing": dict, "notes": list}
 

@@ -12,6 +12,7 @@ from keras_poe.data.store import Examples
 from keras_poe.models.ordinal_regressor import FEATURES
 from keras_poe.scale import Scale
 from keras_poe.training.augment import augment, doubted, draw_blur, resampling_layers, turned
+from keras_poe.training.camera import imitated
 from keras_poe.training.features import FeatureCache
 
 Batch = dict[str, np.ndarray]
@@ -58,7 +59,8 @@ class TrainingBatches:
         if self.features is not None:
             return {FEATURES: self.features.read(indices, mirrored, flipped)}, labels
         blur = draw_blur(len(indices), config.augment, random)
-        inputs, size = self.examples.read(indices), self.examples.preprocessing.size
+        inputs, preprocessing = self.examples.read(indices), self.examples.preprocessing
+        size = preprocessing.size
         for name, x in inputs.items():
             if x.ndim == 4:
                 if data.flip:
@@ -66,6 +68,8 @@ class TrainingBatches:
                 if data.rotation:
                     x = turned(x, random.uniform(-data.rotation, data.rotation, len(x)))
                 inputs[name] = augment(x, size, mirrored, blur, config.augment, random)
+                if strength := config.augment.camera:
+                    inputs[name] = imitated(inputs[name], strength, preprocessing, random)
         doubt = blur * config.augment.blur_doubt
         return inputs, {t: doubted(labels[t], s, doubt, random) for t, s in self.scales.items()}
 

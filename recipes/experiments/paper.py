@@ -8,6 +8,7 @@ PLAIN = {
     "augment.shift": 0.0,
     "augment.zoom": 0.0,
     "augment.color": 0.0,
+    "augment.camera": 0.0,
     "augment.blur_share": 0.0,
     "augment.blur": 0.0,
     "augment.blur_doubt": 0.0,
