@@ -107,9 +107,10 @@ def test_policies_share_their_seeded_weights(name, restore_policy):
         np.testing.assert_allclose(keras.ops.cast(output, "float32"), runs[0][1], atol=0.3)
 
 
-@pytest.mark.parametrize("name", ["tiny", "fsanet", "itracker", "mobilenet_v3"])
+# tests/experiments and tests/export take the other networks through a checked export.
+@pytest.mark.parametrize("name", ["fsanet", "mobilenet_v3"])
 def test_tflite_matches_at_any_batch_size(name, tmp_path):
-    model, shapes = build(name), PHONE if name == "itracker" else EYE
+    model, shapes = build(name), EYE
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0

@@ -15,8 +15,9 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from keras_poe.backbones.networks import vgg
+from keras_poe.backbones.networks import inverted_residual, resnet, vgg
 from keras_poe.data.run_folder import RunFolder
+from keras_poe.evaluation import calibrating
 from recipes import cli
 from recipes.experiments import EXPERIMENTS
 from tests.builders.fixtures import WRITERS, write_fixture
@@ -26,18 +27,19 @@ from tests.experiments.support import config_of
 ALL = os.environ.get("KERAS_POE_ALL_EXPERIMENTS", "")
 TINY = {"model.backbone": "tiny"}
 NO_EXPORT = {"runtime.export": False}
+ONE_ANGLE = {"data.targets": ["yaw"]}  # Each target takes seconds to trace and to calibrate.
 COVERING = {
     "rendered_eyes": {},
     "elpv": {},
     "utkface": TINY | NO_EXPORT,
-    "pointing04": TINY | NO_EXPORT,
+    "pointing04": TINY | NO_EXPORT | {"data.targets": ["pan"]},
     "poe_adience_classification": {},
-    "poe_aesthetics_regression": TINY,
-    "poe_hci_ranking_baseline": {},
-    "or_biwi_hopenet": NO_EXPORT,  # The export of `elpv` has the same operations.
-    "or_biwi_fsanet": {},
-    "or_biwi_efficientnet": {},
-    "or_mpii_gaze": {},
+    "poe_aesthetics_regression": TINY | NO_EXPORT,
+    "poe_hci_ranking_baseline": NO_EXPORT,  # The export of Adience has the same operations.
+    "or_biwi_hopenet": NO_EXPORT,  # So has that of `elpv`.
+    "or_biwi_fsanet": NO_EXPORT | ONE_ANGLE,  # tests/backbones converts it.
+    "or_biwi_efficientnet": ONE_ANGLE,
+    "or_mpii_gaze": NO_EXPORT,  # Adience's has its layers, and `rendered_eyes` its inputs.
     "or_gaze_capture_tat": {},
 }
 
@@ -48,9 +50,8 @@ def reduced(tmp_path_factory):
     raw = tmp_path_factory.mktemp("raw")
     for name in WRITERS:
         write_fixture(name, raw)
-    for frame in raw.glob(
-        "gazecapture/*/frames/*.jpg"
-    ):  # Copies of test images are not trained on.
+    # Copies of test images are not trained on.
+    for frame in raw.glob("gazecapture/*/frames/*.jpg"):
         own = frame.with_name(f"{frame.parents[1].name}{frame.name}")
         write_image(own, (120, 160))
         own.replace(frame)
@@ -75,10 +76,17 @@ def folder(tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def narrow_vgg16(monkeypatch):
-    """fc6 and fc7 hold 120 million weights at any image size, so they get 64 units here."""
-    dense = vgg.dense_relu
+def smaller_networks(monkeypatch):
+    """Each keeps every kind of block that it has. tests/backbones checks them at full size."""
+    dense, conv, stages = vgg.dense_relu, vgg.conv_relu, resnet._resnet
     monkeypatch.setattr(vgg, "dense_relu", lambda x, name, units: dense(x, name, 64))
+    if ALL == "1":
+        return
+    monkeypatch.setattr(vgg, "conv_relu", lambda x, name, filters, size: conv(x, name, 16, size))
+    monkeypatch.setattr(resnet, "_resnet", lambda x, branch, depths: stages(x, branch, (1, 1)))
+    blocks = zip(inverted_residual.EFFICIENTNET_B0, (1, 2, 1, 0, 0, 0, 0), strict=True)
+    monkeypatch.setattr(inverted_residual, "EFFICIENTNET_B0", [x[:count] for x, count in blocks])
+    monkeypatch.setattr(calibrating, "_CURVE", ())  # Only the report draws it.
 
 
 def as_flag(settings):
@@ -99,16 +107,17 @@ def test_from_raw_files_to_export(name, reduced, folder):
     assert cli.main(arguments) == 0
 
     metrics = json.loads((folder / "metrics.json").read_text(encoding="utf-8"))
-    assert list(metrics["targets"]) == own.data.targets
+    targets = settings.get("data.targets", own.data.targets)
+    assert list(metrics["targets"]) == targets
     for metric in ("mae", *EXPERIMENTS[name].published):
         metric, _, target = metric.partition("/")
-        scores = metrics | metrics["targets"][target or own.data.targets[0]]
-        assert math.isfinite(scores[metric])
+        if target in ("", *targets):
+            assert math.isfinite((metrics | metrics["targets"][target or targets[0]])[metric])
     if RunFolder(folder).load_config().runtime.export:
         assert (folder / "saved_model/saved_model.pb").exists()
         runner = Interpreter(str(folder / "model.tflite")).get_signature_runner()
         assert set(runner.get_input_details()) == {"image", *own.data.inputs}
-        assert set(runner.get_output_details()) >= set(own.data.targets)
+        assert set(runner.get_output_details()) >= set(targets)
 
 
 def test_a_sweep_pretrains_on_imdb_wiki_once_for_all_morph_runs(reduced, folder, capsys):

@@ -7,10 +7,12 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from ai_edge_litert.compiled_model import CompiledModel
 
 import keras_poe as poe
 from keras_poe.calibration import Calibration
 from keras_poe.heads import METHODS
+from keras_poe.runtime.runner import SIGNATURE, for_users, read_metadata
 from tests.export.support import assert_matches
 
 SCALES = [
@@ -20,14 +22,18 @@ SCALES = [
     poe.Scale([1, 2, 5, 1000]),
     poe.Scale([0, 1]),
 ]
-OTHER_DECODINGS = {name: poe.Head("ranking", decoding=name) for name in ("mean", "mode", "count")}
+# Methods that differ only in their losses export the same graph, so one stands for them all.
+GRAPHS = {(method.link, repr(method.ordered)): name for name, method in METHODS.items()}
+DECODINGS = {"ordered": "count", "ordered_bias_only": "mean", "ordered_combined": "mode"}
+# Without an embedding the links skip a step, and only the unimodal ones take another path.
+HEADS = {"default": GRAPHS.values(), None: ["regression", "ordered", "binomial", "hybrid"]}
 
 
 def make_model(embedding, shift):
     keras.utils.set_random_seed(shift)
-    heads = {**{method: method for method in METHODS}, **OTHER_DECODINGS}
+    heads = {x: poe.Head(x, decoding=DECODINGS.get(x, "median")) for x in HEADS[embedding]}
     scales = {name: SCALES[(index + shift) % len(SCALES)] for index, name in enumerate(heads)}
-    backbone = poe.architectures.eye_net({"image": (12, 20, 3), "head_pose": (2,)})
+    backbone = poe.architectures.tiny({"image": (12, 20, 3), "head_pose": (2,)})
     model = poe.OrdinalRegressor(backbone, scales, heads, embedding)
     rng = np.random.default_rng(shift)
     for layer in model.head_layers:
@@ -65,6 +71,23 @@ def test_matches_predict(exported, embedding, kind, size):
     model, folder, expected = exported[embedding]
     got = dict(np.load(folder / f"{kind}_{size}.npz"))
     assert_matches(got, {key: value[:size] for key, value in expected.items()}, model)
+
+
+def test_compiled_model_gives_named_grades_and_acceptance(exported):
+    """LiteRT's newer interface takes only numbers, and makes its buffers for one example."""
+    model, folder, expected = exported["default"]
+    assert {array.dtype.kind for array in expected.values()} == set("Ubf")
+    path, inputs = folder / "model.tflite", np.load(folder / "inputs.npz")
+    compiled, described = CompiledModel.from_file(str(path)), read_metadata(path)
+    given = {name: compiled.create_input_buffer_by_name(SIGNATURE, name) for name in inputs}
+    taken = {name: compiled.create_output_buffer_by_name(SIGNATURE, name) for name in expected}
+    for row in range(7):
+        wanted = {name: array[row : row + 1] for name, array in expected.items()}
+        for name, buffer in given.items():
+            buffer.write(inputs[name][row])
+        compiled.run_by_name(SIGNATURE, given, taken)
+        got = {k: taken[k].read(x.size, np.float32).reshape(x.shape) for k, x in wanted.items()}
+        assert_matches(for_users(got, described), wanted, model)
 
 
 def test_nothing_of_training_is_in_the_files(exported):

@@ -57,11 +57,44 @@ def assert_same_training(one, two, dataset):
     return logs
 
 
-def test_every_method_trains_alike_on_uneven_even_and_one_example_batches(strategy, fixed_noise):
-    chosen = {name: support.head(name) for name in heads.METHODS}
-    chosen["marginal"] = support.head("ordered", objective="marginal", class_weights=range(1, 6))
+@pytest.mark.parametrize("method", heads.METHODS)
+def test_every_method_has_the_same_gradients_however_a_batch_is_split(
+    method, strategy, fixed_noise
+):
+    head, x, y = support.head(method), np.abs(normal(5, 2, 3)), labels_on(FIVE, 5)
+    layer, terms = head.make_layer(FIVE), head.make_losses(FIVE).values()
+    layer.build(x.shape)
+
+    def gradients(rows):
+        embedding = tf.constant(x[rows])
+        with tf.GradientTape() as tape:
+            tape.watch(embedding)
+            logits = layer(embedding, training=True)
+            loss = sum(weight * term(y[rows], logits) for weight, term in terms)
+        return loss, *tape.gradient(loss, [embedding, *layer.trainable_weights])
+
+    loss, of_inputs, *of_weights = gradients(slice(None))
+    for cut in (3, 5):  # The second leaves a replica without examples.
+        parts = [slice(cut), slice(cut, None)]
+        rows = strategy.experimental_distribute_values_from_function(
+            lambda context, parts=parts: parts[context.replica_id_in_sync_group]
+        )
+        first, second = strategy.experimental_local_results(strategy.run(gradients, (rows,)))
+        close(first[0] + second[0], loss)
+        close(tf.concat([first[1], second[1]], axis=0), of_inputs)
+        for a, b, whole in zip(first[2:], second[2:], of_weights, strict=True):
+            close(tf.add(a, b), whole)
+
+
+def test_a_model_trains_alike_on_uneven_even_and_one_example_batches(strategy, fixed_noise):
+    """Its heads have penalties, a teacher, a loss over the whole batch, and both objectives."""
+    chosen = {
+        "ordered": support.head("ordered"),
+        "kappa": support.head("weighted_kappa"),
+        "marginal": support.head("ranking", objective="marginal", class_weights=range(1, 6)),
+    }
     y = {name: labels_on(FIVE, 12, seed) for seed, name in enumerate(chosen)}
-    y["ranking_teacher"] = np.full((12, 5), 0.2, "float32")
+    y["ordered_teacher"] = np.full((12, 5), 0.2, "float32")
 
     def make(**options):
         model = support.regressor(

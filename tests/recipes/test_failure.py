@@ -16,7 +16,8 @@ from keras_poe.data.run_folder import RunFolder
 from keras_poe.errors import UserError
 from keras_poe.training.checkpoint import Checkpoints
 from recipes import cli
-from tests.recipes.photos import start, train_arguments, write_photos
+from tests.recipes.forked import fork
+from tests.recipes.photos import train_arguments, write_photos
 
 NOISY = "model.objective=expected,model.dropout=0.2,runtime.checkpoint_seconds=0"
 
@@ -119,11 +120,12 @@ def test_a_later_format_is_refused(tmp_path):
 def test_two_replicas_train_on_an_uneven_batch(labels, tmp_path):
     settings = "runtime.cpu_devices=2,trainer.batch_size=7,model.embedding.noise=normalized"
     settings += ",trainer.epochs=8,trainer.learning_rate=0.02"
-    process = start(train_arguments(labels, tmp_path, settings))
-    printed = process.communicate()[0]
-    assert process.returncode == 0, printed
+    process = fork(train_arguments(labels, tmp_path / "run", settings), tmp_path / "printed")
+    process.join()
+    printed = (tmp_path / "printed").read_text()
+    assert process.exitcode == 0, printed
     assert "2 CPU replicas" in printed
-    found = pd.read_csv(tmp_path / "predictions.csv")
+    found = pd.read_csv(tmp_path / "run/predictions.csv")
     guess = (found["level_label"] - found["level_label"].median()).abs().mean()
     assert (found["level"] - found["level_label"]).abs().mean() < guess / 2
 
@@ -135,28 +137,33 @@ def free_port():
 
 
 def test_two_workers_finish_after_one_is_killed(labels, tmp_path):
+    folder, outputs = tmp_path / "run", [tmp_path / "chief", tmp_path / "other"]
+
     def start_both():
         cluster = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}
         tasks = [{"cluster": cluster, "task": {"type": "worker", "index": i}} for i in range(2)]
-        arguments = train_arguments(labels, tmp_path, "trainer.epochs=6")
-        return [start(arguments, TF_CONFIG=json.dumps(t)) for t in tasks]
+        arguments = train_arguments(labels, folder, "trainer.epochs=3,runtime.checkpoint_seconds=0")
+        pairs = zip(outputs, tasks, strict=True)
+        return [fork(arguments, output, TF_CONFIG=json.dumps(task)) for output, task in pairs]
 
     workers = start_both()
     try:
-        while not (tmp_path / "checkpoints/latest.npz").exists():
-            assert workers[0].poll() is None, workers[0].communicate()[0]
+        while not (folder / "checkpoints/latest.npz").exists():
+            assert workers[0].is_alive(), outputs[0].read_text()
             time.sleep(0.01)
         for worker in reversed(workers):
             worker.kill()
-            worker.communicate()
-        assert not RunFolder(tmp_path).finished
+            worker.join()
+        assert not RunFolder(folder).finished
         workers = start_both()
-        chief, other = (worker.communicate(timeout=300)[0] for worker in workers)
+        for worker in workers:
+            worker.join(timeout=300)
     finally:
         for worker in workers:
             worker.kill()
-    assert [worker.returncode for worker in workers] == [0, 0], chief + other
+    chief, other = (output.read_text() for output in outputs)
+    assert [worker.exitcode for worker in workers] == [0, 0], chief + other
     assert "2 CPU replicas" in chief and "from step" in chief
     assert other == ""
-    history = json.loads((tmp_path / "metrics.json").read_text())["training"]["history"]
-    assert [row["epoch"] for row in history] == list(range(1, 7))
+    history = json.loads((folder / "metrics.json").read_text())["training"]["history"]
+    assert [row["epoch"] for row in history] == [1, 2, 3]
