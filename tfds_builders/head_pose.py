@@ -6,6 +6,7 @@ Boxes are (x0, y0, x1, y1) in pixels, with an exclusive end.
 from typing import Any
 
 import numpy as np
+import tensorflow_datasets as tfds
 
 from tfds_builders.base import Example, Label, vector
 from tfds_builders.errors import Unusable
@@ -16,12 +17,13 @@ POSE_LABELS = {
     "roll": Label("degrees", "positive is clockwise in the image"),
 }
 POSE_PROTOCOLS = {"fsanet": 1, "hopenet": 1}
+POSE_VERSION = tfds.core.Version("1.1.0")
 
 
 def pose_features() -> dict[str, Any]:
-    """The three angles, the tight face box, and each protocol's crop."""
+    """The three angles, the tight face box, each protocol's crop, and HopeNet's square of it."""
     boxes = {f"{name}_box": vector(4) for name in ("face", *POSE_PROTOCOLS)}
-    return {**dict.fromkeys(POSE_LABELS, np.float32), **boxes}
+    return {**dict.fromkeys(POSE_LABELS, np.float32), **boxes, "hopenet_square": vector(4)}
 
 
 def pose_labels(degrees: np.ndarray) -> Example:
@@ -39,6 +41,13 @@ def fsanet_box(face: np.ndarray, margin: float, size: tuple[int, int]) -> np.nda
     return checked_box(box.ravel())
 
 
+def face_in(crop: np.ndarray, margin: float) -> np.ndarray:
+    """The face around which FSA-Net made a crop that it did not clip, to within a pixel."""
+    start, end = crop.reshape(2, 2)
+    growth = margin * (end - start) / (1 + 2 * margin)
+    return np.concatenate([start + growth, end - growth])
+
+
 def hopenet_box(face: np.ndarray, k: float, top: float) -> np.ndarray:
     """HopeNet's crop, which may leave the image.
 
@@ -49,6 +58,18 @@ def hopenet_box(face: np.ndarray, k: float, top: float) -> np.ndarray:
     start = start - np.array([0.6 * k, top]) * (end - start)
     end = end + 0.6 * k * (end - start)
     return checked_box(np.trunc([start, end]).ravel())
+
+
+def square_in(box: np.ndarray, place: float = 0.5, enlarged: float = 1.0) -> np.ndarray:
+    """The square on a box's short side, which can be resized without distorting angles.
+
+    `place` is from 0 to 1 along the long side. The square is then `enlarged` about its centre.
+    """
+    start, end = box.reshape(2, 2)
+    short = (end - start).min()
+    center, side = start + short / 2 + place * (end - start - short), np.rint(short * enlarged)
+    corner = np.rint(center - side / 2)
+    return checked_box(np.concatenate([corner, corner + side]))
 
 
 def checked_box(box: np.ndarray) -> np.ndarray:

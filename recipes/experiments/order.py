@@ -53,7 +53,7 @@ _POSE = {
 _HOPENET = {
     **_POSE,
     "data.protocol": "hopenet",
-    "data.box": "hopenet_box",
+    "data.box": "hopenet_square",
     "data.resize": 240,
     "data.image_size": 224,
     "data.mirror": True,

@@ -28,6 +28,9 @@ _ABLATIONS = {
     ),
 }
 
+# Minutes an epoch on one K80: for the ordinal loss, then with order regularization.
+_MINUTES = {"fsanet": (4.73, 5.36), "efficientnet": (21.35, 22.21)}
+
 
 def _options(**options: object) -> Changes:
     return {f"model.layer_options.{name}": value for name, value in options.items()}
@@ -61,6 +64,14 @@ def _rows(errors: dict[str, tuple[float, float]]) -> Iterator[Row]:
             )
 
 
+def _timed() -> Iterator[Row]:
+    summaries = {experiment.name: experiment.summary for experiment in order.BY_DATA["biwi"]}
+    for network, both in _MINUTES.items():
+        for suffix, minutes in zip(("_baseline", ""), both, strict=True):
+            name = f"or_biwi_{network}{suffix}"
+            yield Row(summaries[name], name, {"epoch_minutes": Figure(minutes)})
+
+
 TABLES = (
     *(
         Table(f"or_table_1{letter}", f"OR {order.TITLES[data]}", [*map(Row.of, experiments)])
@@ -70,4 +81,5 @@ TABLES = (
         Table(f"or_table_{number}", f"OR Table {number}: {title}", [*_rows(errors)])
         for number, (title, errors) in _ABLATIONS.items()
     ),
+    Table("or_running_time", "OR's running time: head pose, published for one K80", [*_timed()]),
 )

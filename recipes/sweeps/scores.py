@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -38,6 +39,7 @@ class Outcome:
             return cls(path, {}, {}, notes)
         targets = {target: _numbers(found) for target, found in metrics["targets"].items()}
         scores = _numbers({key: metrics.get(key) for key in (*JOINT, "violated_triplets")})
+        scores |= _timing(metrics.get("training", {}).get("history", []))
         scores |= mean_scores(list(targets.values()))
         for target, numbers in targets.items():
             scores |= {f"{metric}/{target}": number for metric, number in numbers.items()}
@@ -59,6 +61,13 @@ def summarize(runs: Sequence[Scores]) -> dict[str, Figure]:
         key: Figure(mean, statistics.stdev(run[key] for run in runs) if len(runs) > 1 else None)
         for key, mean in mean_scores(runs).items()
     }
+
+
+def _timing(history: Sequence[Mapping[str, float]]) -> Scores:
+    """An epoch's median time. The first also traces, so it counts only if it is alone."""
+    ends = [row["seconds"] for row in history]
+    spans = [end - start for start, end in itertools.pairwise(ends)] or ends
+    return {"epoch_minutes": statistics.median(spans) / 60} if spans else {}
 
 
 def _shared(parts: Sequence[Scores]) -> list[str]:

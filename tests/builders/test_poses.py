@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from keras_poe.runtime.preprocessing import Preprocessing
 from tests.builders.fixtures import write_fixture
 from tests.builders.fixtures.files import write
 from tfds_builders import MissingData, head_pose
@@ -32,6 +33,33 @@ def test_300w_lp_crops(built):
         assert list(head_pose.hopenet_box(example["face_box"], 0.2, 0.4)) == [115, 143, 340, 414]
     tops = np.array([example["hopenet_box"][1] for example in examples])
     assert 74 <= tops.min() < 90 < 130 < tops.max() <= 143  # k from 0.4 to 0.2.
+
+
+def test_300w_lp_squares_span_the_short_side_anywhere_along_the_long_one(built):
+    places = []
+    for example in built("pose_300w_lp").examples.values():
+        (left, top, right, bottom), square = example["hopenet_box"], example["hopenet_square"]
+        assert (square[0], square[2], square[3] - square[1]) == (left, right, right - left)
+        places.append((square[1] - top) / (bottom - top - right + left))
+    assert 0 <= min(places) < 0.2 and 0.8 < max(places) <= 1
+
+
+def test_hopenet_takes_mtcnns_faces_and_tests_on_their_central_square(build, manual_dir):
+    write_fixture("biwi_head_pose", manual_dir)
+    write(manual_dir / "biwi_ann.txt", "kinect_head_pose_db/12/frame_00003_rgb.png;260;130;440;346")
+    data = build("biwi_head_pose")
+    table, example = data.roles("hopenet"), data.examples["12/frame_00003_rgb.png"]
+    assert list(table["name"][table["role"] == "test"]) == ["12/frame_00003_rgb.png"]
+    assert list(example["face_box"]) == [300, 178, 400, 298]  # Less margins of 40 and 48.
+    assert list(example["hopenet_box"]) == [279, 136, 425, 332]
+    assert "published" not in data.notes
+
+    # Pixels that hold their own place show what the network sees: 146 either way, at the centre.
+    columns, rows = np.meshgrid(np.arange(640) - 250, np.arange(480) - 130)
+    places = np.dstack([columns, rows, rows]).clip(0, 255).astype("uint8")
+    seen = Preprocessing((224, 224), (240, 240))(places, example["hopenet_square"])
+    corners = seen[[0, -1], [0, -1], :2] + np.array([250, 130])
+    np.testing.assert_allclose(corners, [[279, 161], [424, 306]], atol=1)
 
 
 def test_biwi_angles_subjects_and_projected_boxes(built):

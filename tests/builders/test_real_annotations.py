@@ -150,7 +150,10 @@ def test_biwi(generate, manual_dir):
         pose = " ".join(map(str, [*matrix.ravel(), 0, 0, 900]))
         files[f"hpdb/{name.replace('rgb.png', 'pose.txt')}"] = pose
     builder, table = generate("biwi_head_pose", "kinect_head_pose_db.zip", files)
-    assert counts(builder, table, "fsanet", 0) == [0, 0, 13_219]
+    for protocol in ("fsanet", "hopenet"):
+        assert counts(builder, table, protocol, 0) == [0, 0, 13_219]
+    crops = np.stack(table["fsanet_box"])
+    assert crops.min() > 0 and (crops[:, 2:] < [640, 480]).all()  # So the faces can be recovered.
     assert table["subject"].nunique() == 20
     table = table.set_index("name").loc[rows.index]
     np.testing.assert_allclose(table[["yaw", "pitch", "roll"]], expected, atol=1e-4)

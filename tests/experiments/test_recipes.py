@@ -89,6 +89,11 @@ def test_order_recipes_follow_the_papers_configuration(name, classifiers, penalt
         assert tuple(getattr(layer, name) for name in names) == penalties
 
 
+def test_hopenet_crops_a_square_so_that_no_face_is_stretched():
+    data = config_of("or_biwi_hopenet").data
+    assert (data.box, data.resize, data.image_size) == ("hopenet_square", 240, 224)
+
+
 def test_published_scores_give_the_gains_that_the_papers_state():
     def gain(name, metric="mae"):
         plain, ours = (EXPERIMENTS[n].published[metric].mean for n in (f"{name}_baseline", name))
@@ -100,6 +105,8 @@ def test_published_scores_give_the_gains_that_the_papers_state():
     assert gain("poe_aesthetics_ranking")[0] == pytest.approx(0.037)
     assert gain("or_morph2")[1] == gain("or_mpii_gaze", "angular_error")[1] == 4.7
     assert gain("or_gaze_capture", "euclidean_error")[1] == 3.9
+    minutes = [row.published["epoch_minutes"].mean for row in TABLES["or_running_time"].rows]
+    assert np.diff(minutes)[::2] == pytest.approx([0.63, 0.86])
 
 
 def test_published_means_are_those_of_their_parts():

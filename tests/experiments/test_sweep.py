@@ -13,7 +13,10 @@ from recipes.experiments.experiment import Figure
 from recipes.sweeps import tables, text
 from recipes.sweeps.plan import Comparison, Line, Variant
 from recipes.sweeps.scores import Outcome
+from tests.experiments.support import plan_of
 from tests.recipes.photos import QUICK
+
+NO_EMBEDDING = "--params_override=model.embedding.enabled=false"  # It is quicker to trace.
 
 
 def sweep(labels, folder, *arguments):
@@ -35,7 +38,7 @@ def test_a_comparison_is_interrupted_resumed_shown_again_and_guarded(
     labels, tmp_path, monkeypatch, capsys
 ):
     labels = shutil.copytree(labels.parent, tmp_path / "data") / labels.name
-    folder, arguments = tmp_path / "sweep", ["--folds=2", "--heads=ranking,corn"]
+    folder, arguments = tmp_path / "sweep", ["--folds=2", "--heads=ranking,corn", NO_EMBEDDING]
     saved, save = [], checkpoint.Checkpoints.save
 
     def save_and_stop_in_the_second_run(self, variables, progress):
@@ -72,7 +75,7 @@ def test_a_comparison_is_interrupted_resumed_shown_again_and_guarded(
 
 
 def test_a_diverged_run_is_marked_and_the_rest_go_on(labels, tmp_path, monkeypatch, capsys):
-    arguments = ["--vary=trainer.learning_rate=1e30,0.01"]
+    arguments = ["--vary=trainer.learning_rate=1e30,0.01", NO_EMBEDDING]
     assert sweep(labels, tmp_path, *arguments) == 0
     assert "0 (+1 diverged)" in capsys.readouterr().out
     bad, good = read(tmp_path / "sweep.json")["rows"]
@@ -90,7 +93,8 @@ def test_a_later_table_adds_the_report_and_seeds_to_earlier_runs(labels, tmp_pat
     small = "--params_override=model.embedding.units=8"
     assert sweep(labels, tmp_path, f"--experiment={row.experiment}", small, "--seeds=2") == 0
     first, second = (run["scores"] for run in read(tmp_path / "sweep.json")["rows"][0]["runs"])
-    assert first != second and "violated_triplets" not in first
+    assert first["epoch_minutes"] > 0
+    assert first["mae"] != second["mae"] and "violated_triplets" not in first
     runs = count_calls(monkeypatch, driver, "train")
     assert sweep(labels, tmp_path, "--table=poe_table_11", small) == 0
     (found,) = read(tmp_path / "poe_table_11.json")["rows"]
@@ -102,6 +106,20 @@ def test_a_mistaken_head_is_refused_before_any_training(labels, tmp_path, capsys
     assert sweep(labels, tmp_path, "--heads=ranking,cron") == 1
     assert "Did you mean 'corn'?" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("ends", "minutes"), [([600, 630, 660, 900], "0.5000"), ([90], "1.500")])
+def test_the_running_time_leaves_out_the_first_epoch(ends, minutes, tmp_path):
+    plan = plan_of("--table=or_running_time")
+    metrics = {
+        "targets": {angle: {"mae": 4, "unit": "degrees"} for angle in ("yaw", "pitch")},
+        "training": {"history": [{"seconds": end} for end in ends]},
+    }
+    outcomes = {v.path: [Outcome.of(tmp_path, metrics, [])] for v in plan.variants.values()}
+    tables.write(plan.comparisons[0], outcomes, tmp_path, [])
+    written = (tmp_path / "or_running_time.md").read_text("utf-8")
+    assert "| Runs | epoch minutes | published |" in written
+    assert f"| FSA-Net, Ordinal + OR | 1 | {minutes} | 5.36 |" in written
 
 
 def test_a_table_worked_by_hand(tmp_path):

@@ -17,6 +17,8 @@ from tfds_builders.sources import Source
 _SAME_PERSON = {"15": "03", "18": "05", "21": "02", "22": "07"}
 _FILE = re.compile(r"(\d\d/frame_\d+)_(rgb\.\w+|pose\.txt|pose\.bin)")
 _FSANET_MARGIN, _HOPENET_K = 0.4, 0.35
+# HopeNet tests on the whole square. This border is what a crop of 224 from 240 takes off again.
+_HOPENET_BORDER = 240 / 224
 
 
 def _frame(name: str) -> str:
@@ -28,6 +30,7 @@ def _frame(name: str) -> str:
 class BiwiHeadPose(RawDataBuilder):
     """BIWI Kinect head pose: 15,678 video frames of 20 people, all used for testing."""
 
+    VERSION = head_pose.POSE_VERSION
     LABELS = head_pose.POSE_LABELS
     PROTOCOLS = head_pose.POSE_PROTOCOLS
     FULL_SIZE = 15_678
@@ -49,8 +52,15 @@ class BiwiHeadPose(RawDataBuilder):
             ["[0-2][0-9]/frame_*_rgb.*"],
             self.URL,
         )
-        crops = self._read_boxes("biwi_ann.txt", "fsanet")
-        faces = self._read_boxes("biwi_faces.csv", "hopenet")
+        crops, faces = self._read_boxes("biwi_ann.txt"), self._read_boxes("biwi_faces.csv")
+        # Guo et al. (2021) test every network on MTCNN's faces, which FSA-Net's crops surround.
+        faces = faces or {k: head_pose.face_in(crop, _FSANET_MARGIN) for k, crop in crops.items()}
+        for protocol, boxes in (("fsanet", crops), ("hopenet", faces)):
+            if not boxes:
+                self.note(
+                    f"No biwi_ann.txt was given, so protocol {protocol} takes every frame and "
+                    "crops around the head's projected centre. This is not the published protocol."
+                )
         names, poses, cameras = self._read_annotations(source)
         rows = {}
         for frame, name in names.items():
@@ -75,13 +85,9 @@ class BiwiHeadPose(RawDataBuilder):
         self.skip("listed image not found", len({*poses, *crops, *faces} - names.keys()))
         return {"test": self._generate_examples(source, rows, folder_and_name, self._example)}
 
-    def _read_boxes(self, name: str, protocol: str) -> dict[str, np.ndarray]:
+    def _read_boxes(self, name: str) -> dict[str, np.ndarray]:
         path = self._optional(name)
         if path is None:
-            self.note(
-                f"No {name} was given, so protocol {protocol} takes every frame and crops around "
-                "the head's projected centre. This is not the published protocol."
-            )
             return {}
         boxes = {_frame(key): box for key, box in annotations.read_coordinates(path, 4).items()}
         if not boxes or "" in boxes:
@@ -118,9 +124,11 @@ class BiwiHeadPose(RawDataBuilder):
             crop = head_pose.fsanet_box(face, _FSANET_MARGIN, size)
         else:  # The list's far corner is inclusive.
             crop = head_pose.checked_box(crop + np.array([0, 0, 1, 1]))
+        box = head_pose.hopenet_box(face, _HOPENET_K, top=_HOPENET_K)
         return row | {
             "image": image,
             "face_box": head_pose.checked_box(face),
             "fsanet_box": crop,
-            "hopenet_box": head_pose.hopenet_box(face, _HOPENET_K, top=_HOPENET_K),
+            "hopenet_box": box,
+            "hopenet_square": head_pose.square_in(box, enlarged=_HOPENET_BORDER),
         }

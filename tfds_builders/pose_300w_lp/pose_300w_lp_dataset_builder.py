@@ -33,6 +33,7 @@ class Pose300wLp(RawDataBuilder):
     """300W-LP: 122,450 faces turned synthetically to large poses, with the mirrored half."""
 
     name = "pose_300w_lp"
+    VERSION = head_pose.POSE_VERSION
     LABELS = head_pose.POSE_LABELS
     PROTOCOLS = head_pose.POSE_PROTOCOLS
     HOMEPAGE = "http://www.cbsr.ia.ac.cn/users/xiangyuzhu/projects/3DDFA/main.htm"
@@ -61,6 +62,7 @@ class Pose300wLp(RawDataBuilder):
                         "subject": match["photo"],
                         "flipped": bool(match["flip"]),
                         "k": 0.2 + 0.2 * splits.uniform([stem], "hopenet")[0],
+                        "place": splits.uniform([stem], "hopenet_square")[0],
                     }
         self.skip("image without annotation", len(pictured - annotated))
         if len(annotated) != 122_450:
@@ -71,8 +73,10 @@ class Pose300wLp(RawDataBuilder):
         example = dict(row)
         example["image"], size = images.stored(data)
         k, visible = example.pop("k"), example.pop("visible_box")
+        place, box = example.pop("place"), head_pose.hopenet_box(row["face_box"], k, top=2 * k)
         return example | {
             "face_box": head_pose.checked_box(row["face_box"]),
             "fsanet_box": head_pose.fsanet_box(visible, 0.6, size),
-            "hopenet_box": head_pose.hopenet_box(row["face_box"], k, top=2 * k),
+            "hopenet_box": box,
+            "hopenet_square": head_pose.square_in(box, place),
         }
