@@ -1,0 +1,1 @@
+"""Every strategy, precision and export, on whatever devices there are."""
