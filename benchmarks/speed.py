@@ -162,4 +162,4 @@ def _step(
     step = loop.step_function()
     ready = [tf.nest.map_structure(tf.constant, loop.batches.read(i)) for i in range(48)]
     batches = itertools.cycle(ready)
-    return lambda: step(*next(batches)).numpy()
+    return lambda: step(*next(batches))[0].numpy()

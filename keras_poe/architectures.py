@@ -3,6 +3,7 @@
 from keras_poe.backbones.networks.compact import eye_net, tiny
 from keras_poe.backbones.networks.face_and_eyes import itracker
 from keras_poe.backbones.networks.inverted_residual import efficientnet_b0, mobilenet_v3
+from keras_poe.backbones.networks.mobilenet_v4 import mobilenet_v4
 from keras_poe.backbones.networks.resnet import resnet18, resnet50
 from keras_poe.backbones.networks.structure_aggregation import efficientnet_b0_capsules, fsanet
 from keras_poe.backbones.networks.transformer import dinov2_base, dinov2_small, vit_base
@@ -18,6 +19,7 @@ __all__ = [
     "fsanet",
     "itracker",
     "mobilenet_v3",
+    "mobilenet_v4",
     "resnet18",
     "resnet50",
     "tiny",

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from keras_poe.runtime.quiet import quiet
+from keras_poe.text import percent
 
 
 class _Handler(logging.Handler):
@@ -109,6 +110,11 @@ def results(metrics: dict[str, Any]) -> None:
         if found["accepted_share"] is not None:
             line += f"; {found['accepted_share']:.0%} accepted"
         say(line)
+        for name, decision in found.get("decisions", {}).items():
+            right, wrong = (percent(decision[f"{how}_passed"]) for how in ("rightly", "wrongly"))
+            say(f"  {name}: passes {right} with {decision['condition']}, and {wrong} of the others")
     for name in ("angular_error", "euclidean_error"):
         if metrics.get(name) is not None:
             say(f"  {name.replace('_', ' ')}: {metrics[name]:.4g}")
+    for finding in metrics.get("findings", ()):
+        log.warning("Finding: %s", finding)

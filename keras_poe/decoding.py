@@ -91,6 +91,23 @@ def interval(
     return ops.minimum(lower, prediction), ops.maximum(upper, prediction)
 
 
+def plausibility(probabilities: Tensor) -> Tensor:
+    """For each level, the lesser of the probabilities of lying at or below it, and at or above."""
+    above = tf.cumsum(probabilities, axis=-1, reverse=True)
+    return ops.minimum(ops.cumsum(probabilities, axis=-1), above)
+
+
+def plausible(
+    probabilities: Tensor, prediction: Tensor, scale: Scale, tails: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The span of the prediction, and of each level whose `plausibility` reaches its tail."""
+    kept = plausibility(probabilities) >= tails
+    lows, highs = (x.astype("float32") for x in (scale.lower_bounds, scale.upper_bounds))
+    lower = ops.min(ops.where(kept, lows, highs[-1]), axis=-1)
+    upper = ops.max(ops.where(kept, highs, lows[0]), axis=-1)
+    return ops.minimum(lower, prediction), ops.maximum(upper, prediction)
+
+
 def _from_low(values: np.ndarray, scale: Scale) -> Tensor:
     return tf.constant(values - scale.low, "float32")
 

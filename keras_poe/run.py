@@ -254,7 +254,7 @@ class Run:
             tolerable_error: A mean absolute error, or one by target, for `T_accepted`. 0 turns
                 that off.
             image_dir: As in `train`.
-            settings: As in `train`.
+            settings: Those for reading, and `evaluation.coverage_by` and `evaluation.decisions`.
 
         Returns:
             The `Calibration` of each target.
@@ -262,7 +262,7 @@ class Run:
         folder = self._opened.whole_run("calibrate")
         if not folder.finished:
             raise UserError(f"{folder.path} is not finished. Run its `train` command to the end.")
-        config = self._opened.config_for(table, image_dir, settings)
+        config = self._opened.config_for(table, image_dir, settings, promises=True)
         own = self._opened.stored(image_dir=image_dir if table is None else None)
         console.load_tensorflow()
         from keras_poe.evaluation import recalibrating

@@ -26,6 +26,7 @@ def define(values: flags.FlagValues) -> None:
         "data", None, "Your label file, or a folder with one folder a grade.", values
     )
     define_image_dir(values)
+    flags.DEFINE_string("preset", None, "accurate (the default), fast or phone.", values)
     flags.DEFINE_list("targets", None, "The label columns to predict.", values)
     flags.DEFINE_list("grades", None, "The names of grades, lowest first.", values)
     flags.DEFINE_multi_string("config_file", [], "YAML settings over the experiment's.", values)
@@ -61,6 +62,8 @@ def layered(values: flags.FlagValues, name: str, first: Changes | None = None) -
     given = {"path": values.data, "targets": values.targets, "grades": values.grades}
     given["image_dir"] = values.image_dir
     config = overrides.override(config, {"data": {k: v for k, v in given.items() if v}})
+    if values.preset:
+        config = overrides.override(config, {"preset": values.preset})
     for text in values.params_override:
         config = overrides.override(config, overrides.parse_params(text), "--params_override")
     # An experiment may say more of targets that are now left out.

@@ -55,6 +55,11 @@ class Backbone:
     embedding: str = ""
     whole: bool = False
 
+    @property
+    def patch(self) -> int:
+        """The side of a transformer's patches; 0 for other networks."""
+        return self.min_size if self.weights and self.weights.layout != "timm" else 0
+
     def depths(
         self, trained: bool, frozen: float | None, depth_decay: float | None
     ) -> tuple[float, float]:
@@ -73,6 +78,9 @@ def _timm(name: str, revision: str, licence: str = "Apache-2.0") -> Weights:
 _RESNET18 = _timm("resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf")
 _RESNET50 = _timm("resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef")
 _MOBILENET = _timm("mobilenetv3_small_100.lamb_in1k", "76b303ec28c466e9df37f4745dfb7aef20ab87ae")
+_MOBILENET_V4 = _timm(
+    "mobilenetv4_conv_small.e2400_r224_in1k", "331fb803779522b685cf942e15f914fb6741c1eb"
+)
 _EFFICIENTNET = _timm("efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a")
 _VGG16 = _timm("vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", "BSD-3-Clause")
 _DINOV2_SMALL, _DINOV2_BASE, _VIT_BASE = (
@@ -95,6 +103,7 @@ RECORDS = {
         Backbone("resnet18", _RESNET18, whole=True),
         Backbone("resnet50", _RESNET50, whole=True),
         Backbone("mobilenet_v3", _MOBILENET, rate=1e-3, cpu_precision="float32", whole=True),
+        Backbone("mobilenet_v4", _MOBILENET_V4, rate=1e-3, cpu_precision="float32", whole=True),
         Backbone("efficientnet_b0", _EFFICIENTNET, rate=1e-3, cpu_precision="float32", whole=True),
         Backbone(
             "efficientnet_b0_capsules",

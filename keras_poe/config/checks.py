@@ -11,6 +11,7 @@ from keras_poe.config.experiment import DataConfig, ExperimentConfig, as_size
 from keras_poe.errors import UserError
 
 _CHOICES = {
+    "preset": ("", "accurate", "fast", "phone"),
     "data.crop": ("", "face"),
     "trainer.optimizer": ("muon", "adam", "sgd"),
     "trainer.schedule": ("linear", "one_cycle", "steps"),
@@ -32,7 +33,6 @@ _RANGES = {
     "augment.camera": (0, 3),
     "augment.blur_share": (0, 1),
     "augment.blur": (0, 1),
-    "augment.blur_doubt": (0, 100),
     "trainer.epochs": (1, 1_000_000),
     "trainer.batch_size": (1, 65_536),
     "trainer.seed": (0, 2**31 - 1),
@@ -66,7 +66,7 @@ def settle(config: ExperimentConfig) -> ExperimentConfig:
     check(config)
     if "data.image_size" not in config.given:
         config.data.image_size = records.find(config.model.backbone).size
-    for key in ("path", "image_dir"):
+    for key in ("path", "image_dir", "unlabelled"):
         if path := getattr(config.data, key):
             setattr(config.data, key, str(Path(path).expanduser().absolute()))
     return config
@@ -92,6 +92,15 @@ def check(config: ExperimentConfig) -> None:
                 f"`evaluation.tolerable_error` must be a positive number. Received: {value!r}"
             )
     records.find(config.model.backbone)
+    distillation = config.trainer.distillation
+    taught = distillation.teachers or distillation.rounds > 1 or config.preset == "phone"
+    if config.data.unlabelled and not taught:
+        raise UserError(
+            "`data.unlabelled` needs a teacher to label its images: choose --preset=phone, or "
+            "set `trainer.distillation.teachers`."
+        )
+    if config.preset and config.model.start_from and "model.backbone" not in config.given:
+        raise UserError("`model.start_from` keeps that run's backbone, so it takes no preset.")
     data = config.data
     check_data(data)
     for key in ("mirror", "flip", "rotation"):

@@ -47,6 +47,8 @@ class DataConfig:
     tfds_dir: str = ""  # Where TFDS keeps built data sets; empty for its default.
     manual_dir: str = ""  # Where downloaded archives are; empty for TFDS's default.
 
+    unlabelled: str = ""  # A folder or list of further images, which teachers label.
+
     targets: list[str] = field(default_factory=list)
     # By target, the arguments of a `Scale`: `{levels}`, `{low, high, step}` or
     # `{low, high, count}`. `{count}` alone bins the training range. Others are inferred.
@@ -101,7 +103,7 @@ class EmbeddingConfig:
 
     enabled: bool = True
     units: int | None = None
-    noise: str = "learned"
+    noise: str = "drift"
     initial_std: float = 1.0
     ordinal_weight: float = defaults.ORDINAL_WEIGHT
     vib_weight: float = defaults.VIB_WEIGHT
@@ -132,6 +134,7 @@ class ModelConfig:
     loss_options: dict[str, Any] = field(default_factory=dict)
 
     prior_biases: bool = True  # Start the biases from the training labels' distribution.
+    ridge_start: bool = False  # Start the heads from a ridge regression on the features.
     embedding: EmbeddingConfig = field(default_factory=EmbeddingConfig)
 
 
@@ -143,15 +146,15 @@ class AugmentConfig:
     zoom: float = 0.0  # The largest change of size, as a share.
     color: float = 0.0  # The largest change of brightness and of contrast, as a share.
     camera: float = 0.0  # How strongly to imitate a cheap camera and a shaky landmark detector.
-    blur_share: float = 0.05  # The share of images that are blurred.
+    blur_share: float = 0.0  # The share of images that are blurred.
     blur: float = 0.1  # Their largest radius, as a share of the shorter side.
-    blur_doubt: float = 1.0  # Noise on their labels, in scale ranges for each such share.
 
 
 @dataclass
 class DistillationConfig:
     teachers: list[str] = field(default_factory=list)  # Finished runs; each step draws one.
     weight: float = 1.0
+    cache: bool = False  # Whether they label each plain image once, and not each batch.
     rounds: int = 1  # Above 1, each round learns from the earlier ones.
     restart_share: float = 0.2  # The share of most similar filters restarted between rounds.
 
@@ -178,6 +181,8 @@ class TrainerConfig:
 @dataclass
 class EvaluationConfig:
     coverage: float = 0.9
+    coverage_by: str = "label"  # In each band of it; or on `average`; or in each value of a column.
+    decisions: dict[str, Any] = field(default_factory=dict)  # By name, a `Decision`'s arguments.
     tolerable_error: Any = None  # A mean absolute error, or one by target.
     cumulative_tolerance: float = 5.0
     joint_metric: str = ""  # `angular_error` for (pitch, yaw), or `euclidean_error`.
@@ -199,6 +204,7 @@ class RuntimeConfig:
 @dataclass
 class ExperimentConfig:
     name: str = ""
+    preset: str = ""  # `accurate`, `fast` or `phone`; see `presets.chosen`.
     data: DataConfig = field(default_factory=DataConfig)
     augment: AugmentConfig = field(default_factory=AugmentConfig)
     model: ModelConfig = field(default_factory=ModelConfig)

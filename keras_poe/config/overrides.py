@@ -20,6 +20,7 @@ from keras_poe.errors import UserError
 _VALIDATOR = pydantic.TypeAdapter(
     tuple[ExperimentConfig], config=pydantic.ConfigDict(coerce_numbers_to_str=True, extra="forbid")
 )
+_RETIRED = ("augment.blur_doubt",)  # Stored configs hold them, and they have no effect.
 _MAX_CHARACTERS, _MAX_VALUES, _MAX_DEPTH = 1_000_000, 100_000, 20
 
 
@@ -31,6 +32,8 @@ def override(
     given = set(config.given)
     for key, value in _flatten(changes, known):
         setting = next((name for name in known if f"{key}.".startswith(f"{name}.")), None)
+        if key in _RETIRED:
+            continue
         if setting is None:
             nearest = _nearest(key, known)
             raise UserError(f"{source}: unknown key `{key}`. Did you mean `{nearest}`?")
@@ -67,6 +70,7 @@ def from_arguments(
     given = {key: value for key, value in data.items() if value is not None}
     config = override(ExperimentConfig(), {"data": given | {"path": table if is_path else ""}})
     config = override(config, settings or {}, "settings")
+    config = config if preset is None else override(config, {"preset": preset})
     config.data.path, config.data.builder = os.fspath(table) if is_path else "", ""
     if not (is_path or config.data.image_dir):
         config.data.image_dir = os.getcwd()

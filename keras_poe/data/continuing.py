@@ -17,8 +17,22 @@ from keras_poe.errors import UserError
 
 # What belongs to one run, or to one table, and is not handed down.
 _NOT_INHERITED = (
-    *("name", "runtime.", "data.path", "data.image_dir", "data.fold", "data.max_examples"),
-    *("data.scales", "data.columns", "model.start_from", "trainer.distillation."),
+    *(
+        "name",
+        "preset",
+        "runtime.",
+        "data.path",
+        "data.image_dir",
+        "data.fold",
+        "data.max_examples",
+    ),
+    *(
+        "data.scales",
+        "data.columns",
+        "data.unlabelled",
+        "model.start_from",
+        "trainer.distillation.",
+    ),
     *("trainer.learning_rate", "trainer.head_rate_factor"),
 )
 # A continued model's rate, as a share of its first. A full one would undo what it has learnt.

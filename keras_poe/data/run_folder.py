@@ -12,8 +12,8 @@ from typing import Any
 import filelock
 
 from keras_poe import console, files
-from keras_poe.config import overrides
-from keras_poe.config.experiment import ExperimentConfig
+from keras_poe.config import overrides, presets
+from keras_poe.config.experiment import EvaluationConfig, ExperimentConfig
 from keras_poe.data import format_1
 from keras_poe.data.manifest import Schema
 from keras_poe.errors import UserError
@@ -24,7 +24,7 @@ FORMAT_VERSION = 2
 _OWN_NAMES = (
     *("model.keras", "metrics.json", "report.html", "saved_model", "model.tflite", "config.yaml"),
     *("checkpoints", "examples.csv", "examples.npz", "predictions.csv", "calibration.csv"),
-    "calibration.npz",
+    *("calibration.npz", "suspects.csv", "teacher"),
 )
 # Where things are, and how the work is spread, may change while a run stays the same.
 _MOVABLE: tuple[str, ...] = (
@@ -34,7 +34,8 @@ _MOVABLE: tuple[str, ...] = (
     "data.tfds_dir",
     "data.manual_dir",
 )
-_MOVABLE += ("data.face_models",)
+_MOVABLE += ("data.face_models", "data.unlabelled")
+_CHANGED_DEFAULTS = ("model.embedding.noise", "augment.blur_share")
 _STATE_TYPES = {"format_version": int, "data_fingerprint": str, "training": dict, "prices": dict}
 _STATE_TYPES |= {"exports": dict, "statistics": dict, "preprocessing": dict, "notes": list}
 
@@ -101,6 +102,14 @@ class RunFolder:
             raise UserError(f"{self / 'run.json'} is damaged, or is not a keras_poe run's.")
         return Preprocessing.from_config(state["preprocessing"])
 
+    @property
+    def promises(self) -> EvaluationConfig:
+        """The `evaluation` settings of the latest calibration."""
+        config = self.load_config()
+        # Before there was such a setting, coverage held on average.
+        older = {} if "evaluation.coverage_by" in config.given else {"coverage_by": "average"}
+        return dataclasses.replace(config.evaluation, **older | self.state.get("promises", {}))
+
     def update(self, **changes: Any) -> None:
         files.write_json(
             self / "run.json", {**self.state, "format_version": FORMAT_VERSION, **changes}
@@ -113,6 +122,17 @@ class RunFolder:
         if not ({"data", "model"} <= (changes := overrides.read_file(path)).keys()):
             raise UserError(f"{path} is damaged, or is not a keras_poe run's.")
         return overrides.override(ExperimentConfig(), changes, str(path))
+
+    def with_own_defaults(self, config: ExperimentConfig) -> ExperimentConfig:
+        """`config`, with the defaults that this run began under if they have changed since."""
+        if not (self.has_work and self.state and (self / "config.yaml").exists()):
+            return config
+        if "preset" in (own := self.load_config()).given:
+            return config
+        before = dict(overrides.settings(own))
+        config = presets.filled(config, {key: before[key] for key in _CHANGED_DEFAULTS})
+        config.given |= {"preset"}
+        return config
 
     def require_model(self) -> None:
         self.load_config()

@@ -66,17 +66,6 @@ class Bands:
             names.insert(0, f"below {self.describe(scale.low)}")
         return groups, names
 
-    def error_by_label(self, labels: np.ndarray, errors: np.ndarray) -> dict[str, Any]:
-        """Each group's size and mean error, which is NaN for an empty one."""
-        groups, names = self.group(labels)
-        counts = np.bincount(groups, minlength=len(names))
-        totals = np.bincount(groups, errors, minlength=len(names))
-        return {
-            "label": names,
-            "examples": counts,
-            "mae": totals / np.where(counts, counts, np.nan),
-        }
-
     def confusion(self, labels: np.ndarray, predictions: np.ndarray) -> dict[str, Any]:
         """Counts with a row for each group of labels, and a column for each of predictions."""
         scale, (rows, true) = self.scale, self.group(labels)

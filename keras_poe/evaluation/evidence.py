@@ -4,13 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_poe.evaluation.bands import scale_of
 from keras_poe.evaluation.statistics import check_vectors
 from keras_poe.scale import Scale
+
+
+class DecisionEvidence(NamedTuple):
+    """One decision's results on a target's `n` examples."""
+
+    name: str
+    condition: str  # In words, such as "age at least 18".
+    risk: float
+    met: np.ndarray  # Whether each label meets it.
+    passed: np.ndarray
+    doubt: np.ndarray  # The predicted chance that it does not, by which examples pass.
+
+
+class Suspect(NamedTuple):
+    """A training image whose label may be wrong."""
+
+    name: str
+    target: str
+    label: str
+    suggested: str
+    picture: np.ndarray
 
 
 @dataclass(kw_only=True)
@@ -38,6 +59,7 @@ class TargetEvidence:
         max_std: The abstention rule accepts predictions with `std <= max_std`. Negative when
             it accepts nothing, `None` without a rule.
         tolerable_error: The mean absolute error that the rule was chosen for.
+        decisions: Those about this target.
         threshold_logits: The `K` threshold logits of a few examples, shape `(few, K)`.
         biases: The thresholds' biases, shape `(K,)`.
         blur_std: `std` of `m` images at each of `Evidence.blur_radii`, shape `(radii, m)`.
@@ -60,6 +82,7 @@ class TargetEvidence:
     cumulative_tolerance: float = 5.0
     max_std: float | None = None
     tolerable_error: float | None = None
+    decisions: list[DecisionEvidence] = field(default_factory=list)
     threshold_logits: np.ndarray | None = None
     biases: np.ndarray | None = None
     blur_std: np.ndarray | None = None
@@ -115,6 +138,10 @@ class Evidence:
         read_images: Returns the examples at the given indices, as `uint8` of shape
             `(len(indices), height, width, channels)`.
         poe_score: The unitless harmonic-mean score of Li et al. (2021), shape `(n,)`.
+        familiar: Whether each example is familiar, shape `(n,)`.
+        subjects: Whose each example is, shape `(n,)`, for sampling errors.
+        columns: By name, something that each example has, to compare groups by.
+        suspects: The training images whose labels are most likely wrong.
         embeddings: The mean embeddings of at most 1,000 examples, shape `(e, units)`.
         embedding_indices: Which examples those are, shape `(e,)`.
         violated_triplets: The share of triplets whose embeddings break their labels' order.
@@ -134,6 +161,10 @@ class Evidence:
     rendered: bool = False
     read_images: Callable[[np.ndarray], np.ndarray]
     poe_score: np.ndarray | None = None
+    familiar: np.ndarray | None = None
+    subjects: np.ndarray | None = None
+    columns: dict[str, Any] = field(default_factory=dict)
+    suspects: list[Suspect] = field(default_factory=list)
     embeddings: np.ndarray | None = None
     embedding_indices: np.ndarray | None = None
     violated_triplets: float | None = None

@@ -1,37 +1,38 @@
 """Runs a model on a split, and gathers what `metrics.json` and the report are made from."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageFilter
 
-from keras_poe import calibration, links, metrics
+from keras_poe import links, metrics
 from keras_poe.config.experiment import EvaluationConfig
+from keras_poe.damage import blurred
+from keras_poe.data.groups import columns_of, subjects_of
 from keras_poe.data.store import Examples
 from keras_poe.evaluation.calibrating import Prices
-from keras_poe.evaluation.evidence import Evidence, TargetEvidence
+from keras_poe.evaluation.evidence import DecisionEvidence, Evidence, TargetEvidence
 from keras_poe.evaluation.predictor import Predictor
+from keras_poe.evaluation.unfamiliar import Watch
+from keras_poe.intervals import Rule
 from keras_poe.runtime.arrays import BATCH_SIZE, Arrays, joined
 from keras_poe.runtime.outputs import key, unused
 from keras_poe.scale import covered
 
 _BLUR_SHARES = (0.0, 0.025, 0.05, 0.1)  # Radii, as shares of the image's shorter side.
-_MAX_SAMPLE = 400  # Images that are blurred and embedded.
+_MAX_SAMPLE, _MAX_BLURRED = 400, 96  # Images that are embedded; those that are blurred too.
 _MAX_TRIPLET_SAMPLE = 150
 _JOINT_METRICS = {"angular_error": metrics.AngularError, "euclidean_error": metrics.EuclideanError}
-
-
-def blurred(image: np.ndarray, radius: float) -> np.ndarray:
-    return np.asarray(Image.fromarray(image).filter(ImageFilter.GaussianBlur(float(radius))))
 
 
 def run_on(predictor: Predictor, examples: Examples) -> Arrays:
     """Every output that evaluation needs."""
     scales = predictor.schema.scales
     keys = [*predictor.keys, *(key(target, "logits") for target in scales if predictor.model)]
-    return joined((predictor.run(batch) for batch, _ in examples.batches(BATCH_SIZE, scales)), keys)
+    watch = Watch(predictor.familiar_key)  # The findings tell the whole.
+    return joined(
+        (watch.add(predictor.run(x)) for x, _ in examples.batches(BATCH_SIZE, scales)), keys
+    )
 
 
 def gather(
@@ -56,6 +57,9 @@ def gather(
         joint_metrics=joint,
         read_images=lambda indices: examples.plain(indices)["image"],
         poe_score=result.get(unused("poe_score", scales)),
+        familiar=result.get(predictor.familiar_key),
+        subjects=subjects_of(examples.manifest),
+        columns=columns_of(examples.manifest),
         **facts,
     )
 
@@ -97,14 +101,27 @@ def _target(
     for score in scores:
         of_distribution = isinstance(score, metrics.RankedProbabilityScore)
         score.update_values(labels, probabilities if of_distribution else prediction)
-    curve, points = [], prices.get(target, [])
-    # Prices hold only for the temperature that they were fitted with.
-    for coverage, price in (
-        points if points and math.isclose(points[0][1], found.get("price", 0), rel_tol=1e-5) else ()
-    ):
-        lower, upper = calibration.intervals(probabilities, prediction, scale, price, coverage)
+    curve, rules = [], prices.get(target, [])
+    familiar = result.get(predictor.familiar_key, np.ones(len(values), bool))[rows]
+    # Rules hold only for the temperature that they were fitted with.
+    for stored in rules if rules and found and Rule.of(rules[0]).is_like(Rule.of(found)) else ():
+        rule = Rule.of(stored)
+        lower, upper = rule.intervals(probabilities, prediction, scale)
+        lower, upper = np.where(familiar, lower, scale.low), np.where(familiar, upper, scale.high)
         actual = covered(labels, lower, upper, scale.slack).mean()
-        curve.append((coverage, float(actual), float(np.mean(upper - lower))))
+        curve.append((rule.coverage, float(actual), float(np.mean(upper - lower))))
+    decisions = [
+        DecisionEvidence(
+            x.name,
+            str(x),
+            x.risk,
+            x.met(labels, scale),
+            result[x.name][rows],
+            np.where(familiar, probabilities @ x.failing_shares(scale), 1.0),
+        )
+        for x in predictor.decisions
+        if x.target == target
+    ]
     layer = predictor.model and predictor.model.head_layer(target)
     thresholds = layer and isinstance(links.get(layer.link), links.Thresholds)
     by_prediction = np.argsort(prediction, kind="stable")
@@ -125,6 +142,7 @@ def _target(
         cumulative_tolerance=config.cumulative_tolerance,
         max_std=found.get("max_std"),
         tolerable_error=found.get("tolerable_error"),
+        decisions=decisions,
         threshold_logits=own("logits")[spread_out] if thresholds else None,
         biases=np.asarray(layer.bias) if thresholds else None,
         rows=rows if len(rows) < len(values) else None,
@@ -139,22 +157,28 @@ def probe(evidence: Evidence, predictor: Predictor, examples: Examples) -> None:
     values = sample.values(scales)
     radii = [round(share * min(examples.preprocessing.size), 2) for share in _BLUR_SHARES]
 
-    def batches(radius: float) -> Iterator[Arrays]:
-        for batch, _ in sample.batches(BATCH_SIZE, scales):
-            yield batch | {"image": np.stack([blurred(image, radius) for image in batch["image"]])}
+    some = sample.subset(np.arange(len(sample))[:_MAX_BLURRED])
+
+    def run(part: Examples, radius: float) -> Arrays:
+        batches = (
+            batch | {"image": np.stack([blurred(image, radius) for image in batch["image"]])}
+            for batch, _ in part.batches(BATCH_SIZE, scales)
+        )
+        return joined(map(predictor.run, batches), keys)
 
     keys = [*predictor.keys, *([model.embedding_key] if model else [])]
-    passes = [joined(map(predictor.run, batches(radius)), keys) for radius in radii]
+    clean = run(sample, 0)
+    passes = [{k: x[: len(some)] for k, x in clean.items()}, *(run(some, r) for r in radii[1:])]
     evidence.blur_radii = radii
     for name, target in evidence.targets.items():
-        known = ~np.isnan(values[name])
+        known = ~np.isnan(labelled := values[name][: len(some)])
         target.blur_std = np.stack([result[key(name, "std")][known] for result in passes])
-        target.blur_error = np.abs(np.stack([r[name] for r in passes]) - values[name])[:, known]
+        target.blur_error = np.abs(np.stack([r[name] for r in passes]) - labelled)[:, known]
     if score in keys:
         evidence.blur_poe_score = np.stack([result[score] for result in passes])
     if model is None:
         return
-    embedding = passes[0][model.embedding_key]
+    embedding = clean[model.embedding_key]
     if model.embedding is None:  # Points, as Gaussians of one size.
         embedding = np.stack([embedding, np.zeros_like(embedding)], axis=1)
     evidence.embeddings, evidence.embedding_indices = embedding[:, 0], indices

@@ -22,6 +22,7 @@ _READING = frozenset(
     f"data.{key}"
     for key in ("image_dir", "columns", "subject_pattern", "missing_values", "allow_outliers")
 )
+_PROMISES = {"evaluation.coverage_by", "evaluation.decisions"}  # And these, for each calibration.
 
 
 class Opened:
@@ -97,7 +98,7 @@ class Opened:
         return stored.StoredData(self.folder, config, self._read_builder)
 
     def config_for(
-        self, table: Any, image_dir: PathLike | None, settings: Settings
+        self, table: Any, image_dir: PathLike | None, settings: Settings, promises: bool = False
     ) -> ExperimentConfig:
         """The run's settings, with those that say how to read another table."""
         config = self.folder.load_config() if self.folder else ExperimentConfig()
@@ -112,9 +113,9 @@ class Opened:
             kept = config.data.image_dir if path and path == config.data.path else ""
             config.data.path, config.data.builder, config.data.image_dir = path, "", kept
         config = overrides.override(config, settings or {}, "settings")
-        if fixed := sorted(config.given - _READING):
+        if fixed := sorted(config.given - (free := _READING | (_PROMISES if promises else set()))):
             raise UserError(
-                f"`{fixed[0]}` is fixed by training. These are not: {listed(sorted(_READING))}."
+                f"`{fixed[0]}` is fixed by training. These are not: {listed(sorted(free))}."
             )
         config.data.image_dir = os.fspath(image_dir or config.data.image_dir)
         checks.check_data(config.data)

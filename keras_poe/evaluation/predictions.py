@@ -14,6 +14,7 @@ from keras_poe.data.manifest import Manifest, objects
 from keras_poe.data.manifest_file import label_cells
 from keras_poe.data.source import stream
 from keras_poe.evaluation.predictor import Predictor
+from keras_poe.evaluation.unfamiliar import Watch
 from keras_poe.runtime import arrays, outputs
 from keras_poe.text import exact
 
@@ -30,9 +31,11 @@ def predict(
     }
     keys, errors = [key for key in predictor.keys if key not in unwanted], []
 
+    watch = Watch(predictor.familiar_key)
+
     def run(batch: arrays.Arrays, problems: list[str]) -> Mapping[str, Any]:
         errors.extend(problems)
-        return predictor.run(batch)
+        return watch.add(predictor.run(batch), [not cause for cause in problems])
 
     batches = stream(manifest, predictor.schema.preprocessing, batch_size)
     if len(manifest) > batch_size:
@@ -40,6 +43,7 @@ def predict(
             batches, "Predicting", -(-len(manifest) // batch_size), unit="batch"
         )
     result = arrays.joined((run(*batch) for batch in batches), keys)
+    watch.say()
     return as_columns(predictor, manifest, result, probabilities, errors)
 
 
@@ -61,7 +65,8 @@ def as_columns(
             own[key] = values if field == "std" else scale.decode(values)
             if scale.names and field != "std":
                 own[key] = np.where(np.isnan(values), None, own[key])  # type: ignore[call-overload]
-    for key in (outputs.key(target, "accepted") for target in scales):
+    flags = [outputs.key(target, "accepted") for target in scales]
+    for key in (*flags, *(x.name for x in predictor.decisions), predictor.familiar_key):
         if key in predictor.keys:
             own[key] = np.where(failed, None, result[key]) if failed.any() else result[key]  # type: ignore[call-overload]
     for target, scale in scales.items() if probabilities else ():

@@ -8,6 +8,7 @@ from typing import Any
 
 from keras_poe.data.manifest import Schema
 from keras_poe.data.run_folder import schema_of
+from keras_poe.decisions import Decision
 from keras_poe.runtime import outputs
 from keras_poe.runtime.arrays import Arrays
 from keras_poe.runtime.preprocessing import Preprocessing
@@ -31,6 +32,16 @@ class Predictor:
     units: Mapping[str, str]
     run: Callable[[Arrays], Mapping[str, Any]]
     model: Any = None
+
+    @property
+    def familiar_key(self) -> str:
+        return outputs.unused("familiar", self.schema.scales)
+
+    @property
+    def decisions(self) -> list[Decision]:
+        return [
+            Decision(**x) for own in self.calibration.values() for x in own.get("decisions", ())
+        ]
 
     @classmethod
     def of_model(cls, model: Any) -> "Predictor":

@@ -10,7 +10,7 @@ from keras_poe.data.manifest_file import write_csv
 from keras_poe.data.run_folder import FORMAT_VERSION, RunFolder
 from keras_poe.data.store import Examples
 from keras_poe.errors import UserError
-from keras_poe.evaluation import gather, predictions
+from keras_poe.evaluation import gather, predictions, suspects
 from keras_poe.evaluation.evidence import Evidence
 from keras_poe.evaluation.predictor import Predictor
 from keras_poe.evaluation.summary import summarize
@@ -59,6 +59,9 @@ def write(
         history=training.get("history", []),
         best_epoch=training.get("best_epoch"),
         notes=notes,
+        suspects=suspects.read(folder.path)
+        if render and folder and output_dir == folder.path
+        else [],
         rendered=config.data.is_built and state.get("rendered", False),
         settings=_settings(config, training) if training else {},
     )

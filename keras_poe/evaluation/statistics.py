@@ -42,6 +42,24 @@ def spearman(uncertainty: np.ndarray, errors: np.ndarray) -> float:
     return float(stats.spearmanr(uncertainty, errors).statistic)
 
 
+def pearson(labels: np.ndarray, predictions: np.ndarray) -> float:
+    if not (varies(labels) and varies(predictions)):
+        return math.nan
+    return float(np.corrcoef(labels, predictions)[0, 1])
+
+
+def trade_off(doubt: np.ndarray, met: np.ndarray) -> dict[str, np.ndarray]:
+    """The shares passed by `doubt < limit`, of the examples that are `met` and of the others."""
+    others = np.sort(doubt[~met])
+    places = (np.linspace(0, 1, 101) ** 2 * (len(others) - 1)).astype(int)  # Closer at low risks.
+    limits = np.unique(others[places])
+    return {
+        "limit": limits,
+        "wrongly_passed": np.searchsorted(others, limits) / len(others),
+        "rightly_passed": np.searchsorted(np.sort(doubt[met]), limits) / met.sum(),
+    }
+
+
 def errors_by_sureness(uncertainty: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """The errors from surest to least sure.
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_poe.errors import ExportError
 from keras_poe.export.graph import Serving
+from keras_poe.models.trainer import STRANGENESS
 from keras_poe.runtime import arrays as named
 from keras_poe.runtime import outputs
 
@@ -18,6 +19,7 @@ MEAN_TOLERANCES = {"float32": 1e-4, "float16": 2e-3, "int8": 3e-2}
 # How far rounding in a deep network may move logits, as a share of the largest.
 _LOGIT_ROUNDING = 1e-4
 _NUDGES = 64
+_EDGE = 1e-2  # As a share of a limit.
 
 Run = Callable[[named.Arrays], Mapping[str, Any]]
 
@@ -53,7 +55,7 @@ def compare(
         exact = (
             original
             if backbone is None
-            else named.joined(model.from_features(backbone(x)) for x in parts)
+            else named.joined(serving.results(backbone(x), x) for x in parts)
         )
     got = named.joined(map(run, parts))
     if set(got) != set(keys):
@@ -68,7 +70,9 @@ def compare(
     if (key := model.score_key) in keys and not np.allclose(got[key], exact[key], 10 * TOLERANCE):
         raise _disagreement(f"`{key}` differs by {np.abs(got[key] - exact[key]).max():.2g}")
     difference = mean_difference = 0.0
-    on_edge = np.zeros(count + 1, bool)
+    on_edge = _check_flags(serving, got, exact)
+    if model.familiar_key in keys:  # What follows from it is checked on the file's own word.
+        exact = _with_familiar(serving, exact, got[model.familiar_key])
     for target, scale in model.scales.items():
         span = scale.high - scale.low
         for field in outputs.FIELDS:
@@ -93,6 +97,35 @@ def compare(
                 advice,
             )
     return Agreement(difference, mean_difference, int(on_edge[:count].sum()), count)
+
+
+def _check_flags(serving: Serving, got: named.Arrays, exact: named.Arrays) -> np.ndarray:
+    """The examples on the edge of being familiar or of a decision, where the two may differ."""
+    model, nearness = serving.model, {}
+    strange = np.abs(exact[STRANGENESS] - 1) < _EDGE
+    for target, found in serving.calibration.items():
+        probabilities = exact[outputs.key(target, "probabilities")]
+        for decision in found.decisions:
+            doubt = probabilities @ decision.failing_shares(model.scales[target])
+            nearness[decision.name] = np.abs(doubt - decision.limit) <= _EDGE * decision.limit
+    on_edge = np.zeros(len(strange), bool)
+    for key in model.flag_keys:
+        differs = got[key] != exact[key]
+        if (wrong := differs & ~(strange | nearness.get(key, False))).any():
+            raise _disagreement(f"`{key}` differs on example {wrong.argmax() % (len(wrong) - 1)}")
+        on_edge |= differs
+    return on_edge
+
+
+def _with_familiar(serving: Serving, exact: named.Arrays, familiar: np.ndarray) -> named.Arrays:
+    result = exact | {serving.model.familiar_key: familiar}
+    with serving.scope():
+        for target in serving.model.targets:
+            decoded = serving.model.decoder(target)(exact[outputs.key(target, "logits")], familiar)
+            result |= {
+                outputs.key(target, x): decoded[x].numpy() for x in ("lower", "upper", "accepted")
+            }
+    return result
 
 
 def _check_output(

@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -25,8 +26,8 @@ def whole(serving: Serving) -> bytes:
     names, keys = list(serving.inputs.specs), serving.model.prediction_keys
 
     def serve(*tensors: Tensor) -> list[Tensor]:
-        features = serving.features(dict(zip(names, tensors, strict=True)))
-        return serving.numbers(features, keys)
+        given = dict(zip(names, tensors, strict=True))
+        return serving.numbers(serving.features(given), given, keys)
 
     model = _convert(serving, serve)
     flatbuffer.set_signature(model, names, keys)
@@ -60,41 +61,51 @@ class QuantizedBackbone:
     def __call__(self, arrays: named.Arrays) -> Tensor:
         return tf.constant(self._runner(arrays)["features"])
 
-    def recalibrate(self, serving: Serving, data: Any) -> Serving:
+    def recalibrate(self, serving: Serving, data: Any, coverage_by: Any, subjects: Any) -> Serving:
         """`serving` with the same promises, fitted anew to this backbone's logits."""
-        model = serving.model
+        model, structure = serving.model, serving.inputs.structure
 
-        def batches() -> Iterator[tuple[named.Arrays, named.Arrays]]:
+        def batches() -> Iterator[tuple[Any, named.Arrays]]:
             for inputs, given in _labelled_batches(data):
                 arrays = serving.inputs.arrays(inputs, "calibration_data")
                 by_target = labels.by_target(given, model.scales)
                 values = {t: _values(by_target[t], model.scales, t, arrays) for t in model.scales}
-                yield from zip(named.batches(arrays), named.batches(values), strict=True)
+                for part, own in zip(named.batches(arrays), named.batches(values), strict=True):
+                    yield keras.tree.map_structure(part.get, structure), own
 
-        def run(batch: named.Arrays) -> dict[str, Tensor]:
+        def run(inputs: Any) -> dict[str, Tensor]:
+            features = self(dict(zip(*map(keras.tree.flatten, (structure, inputs)), strict=True)))
             with serving.scope():
-                return model.from_features(self(batch))
+                return model.from_features(features)
 
         held_out, old = calibrating.collect(model, batches(), run), serving.calibration
-        found = calibrating.fit(
-            model,
-            {target: held_out[target] for target in old},
-            {target: old[target].coverage for target in old},
-            {target: old[target].tolerable_error for target in old},
+        own_way = {target: "label" if found.bands else "average" for target, found in old.items()}
+        promises = calibrating.Promises(
+            {target: found.coverage for target, found in old.items()},
+            {target: found.tolerable_error for target, found in old.items()},
+            own_way if coverage_by is None else coverage_by,
+            subjects,
+            [decision for found in old.values() for decision in found.decisions],
         )
-        return dataclasses.replace(serving, calibration=found)
+        return dataclasses.replace(
+            serving,
+            calibration={
+                target: calibrating.fit(model, held_out, promises, target) for target in old
+            },
+            known=calibrating.familiar(model, held_out, subjects),
+        )
 
     def complete(self, serving: Serving) -> bytes:
         """The file: this backbone, then the embedding, heads and decoders in float32."""
-        keys = serving.model.prediction_keys
-        tail = _convert(
-            serving,
-            lambda features: serving.numbers(features, keys),
-            tf.TensorSpec((None, *self._shape)),
-        )
+        names, keys = list(serving.inputs.specs), serving.model.prediction_keys
+
+        def rest(features: Tensor, *tensors: Tensor) -> list[Tensor]:
+            return serving.numbers(features, dict(zip(names, tensors, strict=True)), keys)
+
+        tail = _convert(serving, rest, tf.TensorSpec((None, *self._shape)))
         model = flatbuffer.read(self._content)
         flatbuffer.append(model, tail)
-        flatbuffer.set_signature(model, list(serving.inputs.specs), keys)
+        flatbuffer.set_signature(model, names, keys)
         return flatbuffer.write(model)
 
 
@@ -104,8 +115,8 @@ def _convert(
     features: tf.TensorSpec | None = None,
     **options: Any,
 ) -> flatbuffer.Model:
-    """Converts a function of the model's inputs, or else of the backbone's `features`."""
-    specs = serving.inputs.specs.values() if features is None else [features]
+    """Converts a function of the model's inputs, after the backbone's `features` if given."""
+    specs = [*([] if features is None else [features]), *serving.inputs.specs.values()]
     weights = serving.weights(backbone=features is None)
 
     def frozen(*tensors: Tensor) -> Any:

@@ -47,9 +47,10 @@ def set_signature(model: Model, inputs: Sequence[str], outputs: Sequence[str]) -
 
 
 def append(model: Model, tail: Model) -> None:
-    """Feeds `model`'s one output to `tail`'s one input, and gives `model` the tail's outputs."""
+    """Feeds `model`'s one output, then its inputs, to `tail`, and gives it the tail's outputs."""
     graph, (added,) = model.subgraphs[0], tail.subgraphs
-    moved = {-1: -1, int(added.inputs[0]): int(graph.outputs[0])}  # -1 is an omitted input.
+    fed = zip(added.inputs, [graph.outputs[0], *graph.inputs], strict=True)
+    moved = {-1: -1} | {int(own): int(source) for own, source in fed}  # -1 is an omitted input.
     for index, tensor in enumerate(added.tensors):
         if index not in moved:
             moved[index] = len(graph.tensors)

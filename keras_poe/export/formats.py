@@ -91,6 +91,9 @@ def tflite(
     representative: Any = None,
     calibration_data: Any = None,
     verbose: bool = True,
+    *,
+    coverage_by: Any = None,
+    subjects: Any = None,
 ) -> ExportReport:
     """Writes a TFLite file of built-in operations, with the signature of `saved_model`.
 
@@ -106,6 +109,8 @@ def tflite(
             them for that; float16 keeps the model's calibration without them. Labels may lie
             beyond the scale, and then count as misses.
         verbose: Whether to print the report.
+        coverage_by: As in `calibrate`, for `calibration_data`. Needed only to give groups again.
+        subjects: The same.
 
     Raises:
         ExportError: The model cannot be converted, or the file disagrees with it or cannot be
@@ -130,7 +135,7 @@ def tflite(
             ranges = serving.inputs.arrays(given, "representative")
             backbone = conversion.QuantizedBackbone(serving, quantize, ranges)
             if serving.calibration and calibration_data is not None:
-                serving = backbone.recalibrate(serving, calibration_data)
+                serving = backbone.recalibrate(serving, calibration_data, coverage_by, subjects)
             staged.write_bytes(backbone.complete(serving))
         # A zip archive at the end is how TFLite files carry other files.
         with zipfile.ZipFile(staged, "a") as archive:
@@ -153,7 +158,8 @@ def _prepare(model: OrdinalRegressor, examples: Any) -> tuple[Serving, named.Arr
     except ValueError as error:
         raise ExportError(str(error)) from error
     inputs = Inputs.of(model.backbone, examples)
-    return Serving(model, inputs, model.calibration), inputs.arrays(examples, "examples")
+    serving = Serving(model, inputs, model.calibration, model.familiarity.known)
+    return serving, inputs.arrays(examples, "examples")
 
 
 def _save(serving: Serving, folder: Path) -> None:
@@ -163,7 +169,7 @@ def _save(serving: Serving, folder: Path) -> None:
 
     def serve(**tensors: Tensor) -> dict[str, Tensor]:
         with serving.scope((weight, copy.read_value()) for weight, copy in copies):
-            return serving.predictions(serving.features(tensors), keys)
+            return serving.predictions(tensors, keys)
 
     with tf.device(None):
         traced = tf.function(serve, autograph=False).get_concrete_function(**serving.inputs.specs)

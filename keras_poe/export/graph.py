@@ -12,6 +12,7 @@ import tensorflow as tf
 from keras_poe.calibration import Calibration
 from keras_poe.export.inputs import Inputs
 from keras_poe.models import OrdinalRegressor
+from keras_poe.references import Known
 from keras_poe.runtime import outputs
 from keras_poe.tensors import Tensor, all_layers
 
@@ -23,6 +24,7 @@ class Serving:
     model: OrdinalRegressor
     inputs: Inputs
     calibration: dict[str, Calibration]
+    known: Known | None
 
     @contextlib.contextmanager
     def scope(self, stand_ins: Iterable[tuple[keras.Variable, Any]] = ()) -> Iterator[None]:
@@ -31,16 +33,16 @@ class Serving:
         `stand_ins` pair weights with values to use for them, so that a traced graph captures none
         of the model's own variables, which may be spread over replicas.
         """
-        state = list(stand_ins)
-        for target in self.model.targets:
-            variable, found = self.model.decoder(target).state, self.calibration.get(target)
-            state.append((variable, found.to_vector() if found else np.zeros(variable.shape)))
-        layers = all_layers(self.model)
+        model = self.model
+        layers = all_layers(model)
         mixed = [(x, x.dtype_policy) for x in layers if x.compute_dtype != x.variable_dtype]
         try:
             for layer, policy in mixed:
                 layer.dtype_policy = policy.variable_dtype
-            with keras.StatelessScope(state):
+            with keras.StatelessScope(list(stand_ins)), contextlib.ExitStack() as stack:
+                stack.enter_context(model.familiarity.frozen(self.known))
+                for target in model.targets:
+                    stack.enter_context(model.decoder(target).frozen(self.calibration.get(target)))
                 yield
         finally:
             for layer, policy in mixed:
@@ -48,7 +50,11 @@ class Serving:
 
     def weights(self, backbone: bool = True) -> list[tuple[keras.Variable, np.ndarray]]:
         """Each weight and its value, apart from the calibrations."""
-        skipped = [*self.model.decoders, *([] if backbone else [self.model.backbone])]
+        skipped = [
+            *self.model.decoders,
+            self.model.familiarity,
+            *([] if backbone else [self.model.backbone]),
+        ]
         unwanted = {id(weight) for layer in skipped for weight in layer.weights}
         return [(w, w.numpy()) for w in self.model.weights if id(w) not in unwanted]
 
@@ -56,14 +62,19 @@ class Serving:
         """The backbone's output."""
         return tf.cast(self.model.features(self.inputs.for_backbone(named)), "float32")
 
-    def numbers(self, features: Tensor, keys: list[str]) -> list[Tensor]:
+    def results(self, features: Tensor, named: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return self.model.from_features(features, inputs=self.inputs.for_backbone(named))
+
+    def numbers(
+        self, features: Tensor, named: Mapping[str, Tensor], keys: list[str]
+    ) -> list[Tensor]:
         """A TFLite file's outputs, all float32: the newer runtimes take no text or booleans."""
-        result = self.model.from_features(features)
+        result = self.results(features, named)
         return [tf.cast(result[key], "float32") for key in keys]
 
-    def predictions(self, features: Tensor, keys: list[str]) -> dict[str, Tensor]:
+    def predictions(self, named: Mapping[str, Tensor], keys: list[str]) -> dict[str, Tensor]:
         """A SavedModel's outputs, which are what `predict` gives."""
-        result = self.model.from_features(features)
+        result = self.results(self.features(named), named)
         for target, scale in self.model.scales.items():
             for key in (outputs.key(target, field) for field in outputs.LEVEL_FIELDS):
                 if scale.names is not None and key in keys:

@@ -33,6 +33,7 @@ def describe(serving: Serving, precision: str) -> bytes:
         "precision": precision,
         "inputs": serving.inputs.describe(),
         "outputs": model.prediction_keys,
+        "booleans": model.flag_keys,
         "targets": targets,
     }
     # A key of the user's that has one of these names is kept, under a longer one.

@@ -1,7 +1,6 @@
 """The exports of a run: checked on its own images, and carrying its latest calibration."""
 
 import contextlib
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,13 @@ import numpy as np
 from PIL import Image
 
 from keras_poe.console import log
+from keras_poe.data.promises import grouping
 from keras_poe.data.run_folder import RunFolder, schema_of
 from keras_poe.data.store import Examples
 from keras_poe.errors import UserError
 from keras_poe.export import formats
 from keras_poe.export.report import ExportReport
+from keras_poe.intervals import Rule
 from keras_poe.models import OrdinalRegressor
 from keras_poe.runtime.arrays import BATCH_SIZE, Arrays
 from keras_poe.runtime.runner import read_metadata
@@ -43,11 +44,14 @@ def export(
 
 
 def refresh(
-    model: OrdinalRegressor, folder: RunFolder, source: Source, add_missing: bool = False
+    model: OrdinalRegressor, folder: RunFolder, source: Source, add_missing: str = ""
 ) -> list[ExportReport]:
-    """Rewrites each export in the run whose calibration is not the model's, at its precision."""
+    """Rewrites each export in the run whose calibration is not the model's, at its precision.
+
+    With a precision as `add_missing`, it also writes those that the run lacks.
+    """
     precisions = (
-        {"model.tflite": "float32"}
+        {"model.tflite": add_missing}
         if add_missing and not (folder / "model.tflite").exists()
         else {}
     )
@@ -82,9 +86,7 @@ def is_stored(model: OrdinalRegressor, folder: RunFolder) -> bool:
     """Whether the model's calibration is the one that the run fitted, on examples that it knows."""
     prices, found = folder.state.get("prices", {}), model.calibration
     return prices.keys() == found.keys() and all(
-        math.isclose(prices[t][0][1], found[t].price, rel_tol=1e-5)
-        and math.isclose(prices[t][0][0], found[t].coverage, rel_tol=1e-5)
-        for t in found
+        Rule.of(prices[target][0]).is_like(found[target].rule) for target in found
     )
 
 
@@ -117,6 +119,7 @@ def _arguments(
         "examples": held_out.plain(held_out.sample(_CHECKED)),
         "representative": ranges.plain(ranges.sample(_REPRESENTATIVE)),
         "calibration_data": held_out.batches(BATCH_SIZE, model.scales),
+        **grouping(folder.promises, held_out.manifest),
     }
 
 

@@ -33,12 +33,14 @@ def by_target(labels: Any, scales: Mapping[str, Scale]) -> dict[str, Any]:
 def encode(labels: Any, scales: Mapping[str, Scale], weights: Any = None) -> Any:
     """Labels as checked float32 vectors; a dict unless they came as a bare array.
 
-    A label may be missing, as NaN, if there are several targets or if its weight is 0.
+    A label may be missing, as NaN, if `may_lack` or if its weight is 0.
     """
     given = by_target(labels, scales)
     for name, scale in scales.items():
         check = scale.encode_tensor if tf.is_tensor(given[name]) else scale.encode
-        given[name] = check(given[name], name, len(scales) > 1 or _unweighted(weights, name))
+        given[name] = check(
+            given[name], name, may_lack(given, scales) or _unweighted(weights, name)
+        )
     return given if isinstance(labels, Mapping) or len(given) > 1 else given[next(iter(scales))]
 
 
@@ -47,7 +49,7 @@ def fill_missing(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """For a step: checked labels with a level in place of missing ones, and 1 for the others."""
     given = by_target(labels, scales)
-    several, known = len(scales) > 1, {}
+    several, known = may_lack(given, scales), {}
     for name, scale in scales.items():
         raw, unweighted = as_vector(given[name], name, dtype=None), _unweighted(weights, name)
         given[name] = scale.encode_tensor(raw, name, several or unweighted)
@@ -58,6 +60,11 @@ def fill_missing(
             given[name] = tf.where(absent, np.float32(scale.values[0]), given[name])
             known[name] = tf.cast(~absent, "float32")
     return given, known
+
+
+def may_lack(labels: Mapping[str, Any], scales: Mapping[str, Scale]) -> bool:
+    """Whether an example without a label can still teach: through another target or a teacher."""
+    return len(scales) > 1 or any(f"{target}_teacher" in labels for target in scales)
 
 
 def _unweighted(weights: Any, target: str) -> Any:

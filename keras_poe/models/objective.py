@@ -69,8 +69,8 @@ class Objective:
     ) -> Tensor:
         """This replica's part of the loss, without the layers' own penalties."""
         model = self.model
-        weights = for_each_target("sample_weight", sample_weight, labels)
-        weights |= {t: flags * example_weights(weights.get(t), flags) for t, flags in known.items()}
+        given = for_each_target("sample_weight", sample_weight, labels)
+        weights = given | {t: x * example_weights(given.get(t), x) for t, x in known.items()}
         terms, penalties = {}, {}
         for target in model.scales:
             logits, weight = predictions[outputs.key(target, "logits")], weights.get(target)
@@ -80,7 +80,8 @@ class Objective:
                 value = _call(loss, labels[target][:, None], logits, weight)
                 terms[target, name] = factor * term_weight * value
             if self.teacher_weight and f"{target}_teacher" in labels:
-                value = self._teacher_loss(target, labels[f"{target}_teacher"], logits, weight)
+                teacher = labels[f"{target}_teacher"]
+                value = self._teacher_loss(target, teacher, logits, given.get(target))
                 terms[target, "teacher_loss"] = factor * self.teacher_weight * value
             for name, value in model.head_layer(target).penalties().items():
                 penalties[target, f"{name}_loss"] = value / replicas.count()

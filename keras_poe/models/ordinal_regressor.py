@@ -8,12 +8,17 @@ import keras
 from keras import ops
 
 from keras_poe import defaults, heads, links
-from keras_poe.calibration import Calibration, examples_needed
+from keras_poe.calibration import Calibration
+from keras_poe.decisions import parse as parse_decisions
+from keras_poe.intervals import examples_needed
 from keras_poe.layers import GaussianDense, GaussianEmbedding, OrdinalDecoder
+from keras_poe.layers.familiarity import Familiarity
+from keras_poe.layers.ordinal_decoder import DECISIONS
 from keras_poe.losses import OrdinalDistributionLoss
 from keras_poe.models import calibrating, labels
 from keras_poe.models.objective import for_each_target
-from keras_poe.models.trainer import OrdinalTrainer
+from keras_poe.models.trainer import STRANGENESS, OrdinalTrainer
+from keras_poe.references import Known
 from keras_poe.runtime import outputs
 from keras_poe.scale import Scale, as_scale
 from keras_poe.tensors import Tensor, check_not_negative
@@ -28,8 +33,9 @@ class OrdinalRegressor(OrdinalTrainer):
     """Predicts ordered targets, and how sure each prediction is.
 
     Labels go in and predictions come out in the user's units. For each target `T`, `predict`
-    gives `T`, `T_std` and `T_probabilities`; after `calibrate`, also `T_lower` and `T_upper`, and
-    `T_accepted` if it had a tolerable error. With an embedding it also gives `poe_score`.
+    gives `T`, `T_std` and `T_probabilities`; after `calibrate`, also `T_lower`, `T_upper` and
+    `familiar`, `T_accepted` if it had a tolerable error, and each decision. With an embedding it
+    also gives `poe_score`.
     Calling the model gives tensors for all of those, with names as ranks, and for `T_logits`
     and `embedding`.
 
@@ -89,10 +95,13 @@ class OrdinalRegressor(OrdinalTrainer):
         self.vib_weight = vib_weight
         self.ordinal_loss = ordinal_loss or OrdinalDistributionLoss()
         self.embedding_key = outputs.unused("embedding", targets)
+        self.familiar_key = outputs.unused("familiar", targets)
         self.score_key = outputs.unused("poe_score", targets)
 
         self.backbone = backbone
-        self.embedding = GaussianEmbedding() if isinstance(embedding, str) else embedding
+        self.embedding = (
+            GaussianEmbedding(noise="drift") if isinstance(embedding, str) else embedding
+        )
         # Layers are named by position: a target's name can hold any character.
         parts = list(enumerate(zip(self.heads.values(), self.scales.values(), strict=True)))
         self.head_layers = [h.make_layer(s, name=f"head_{i}") for i, (h, s) in parts]
@@ -113,7 +122,7 @@ class OrdinalRegressor(OrdinalTrainer):
 
     def build(self, input_shape: Any) -> None:
         if getattr(self.backbone, "inputs", None):
-            features = self.backbone.outputs
+            inputs, features = self.backbone.inputs, self.backbone.outputs
         else:
             inputs = keras.tree.map_shape_structure(keras.KerasTensor, input_shape)
             features = keras.tree.flatten(self.backbone(inputs))
@@ -127,6 +136,11 @@ class OrdinalRegressor(OrdinalTrainer):
             if not self.embedding.built:
                 self.embedding.build(shape)
             shape = self.embedding.compute_output_shape(shape)
+        if not hasattr(self, "familiarity"):
+            numbers = [
+                x.shape if x.dtype != "string" else (None,) for x in keras.tree.flatten(inputs)
+            ]
+            self.familiarity = Familiarity(shape[-1], numbers, name="familiarity")
         for layer in self.head_layers:
             if not layer.built:
                 layer.build(shape)
@@ -134,7 +148,7 @@ class OrdinalRegressor(OrdinalTrainer):
                 weight.in_head = True  # `FusedOptimizer` gives these their own rate.
 
     def call(self, inputs: Any, training: bool | None = None) -> dict[str, Tensor]:
-        return self.from_features(self.features(inputs, training), training)
+        return self.from_features(self.features(inputs, training), training, inputs)
 
     def features(self, inputs: Any, training: bool | None = None) -> Tensor:
         """The backbone's output."""
@@ -145,26 +159,56 @@ class OrdinalRegressor(OrdinalTrainer):
 
     def embed(self, inputs: Any, training: bool | None = None) -> Tensor:
         """What the heads see: a Gaussian `(batch, 2, units)`, or else features `(batch, units)`."""
-        return self._embed(self.features(inputs, training), training)
+        return self.embedding_of(self.features(inputs, training), training)
 
-    def _embed(self, features: Tensor, training: bool | None) -> Tensor:
+    def pooled(self, features: Tensor) -> Tensor:
+        """The backbone's output as a float32 vector."""
         if (rank := len(features.shape)) > 2:
             axes = [axis for axis in range(1, rank) if axis != _channel_axis(features)]
             features = ops.mean(features, axis=axes)
-        if self.embedding is None:
-            return ops.cast(features, "float32")
-        return self.embedding(features, training=training)
+        return ops.cast(features, "float32")
 
-    def from_features(self, features: Tensor, training: bool | None = None) -> dict[str, Tensor]:
-        """The model's outputs, from the backbone's."""
-        embedding = self._embed(features, training)
+    def embedding_of(self, features: Tensor, training: bool | None = None) -> Tensor:
+        pooled = self.pooled(features)
+        return pooled if self.embedding is None else self.embedding(pooled, training=training)
+
+    def mean_embedding(self, embedding: Tensor) -> Tensor:
+        return embedding if self.embedding is None else embedding[:, 0]
+
+    def raw_inputs(self, inputs: Any) -> list[Tensor]:
+        """`inputs` as the backbone would take them: in its order, and with its ranks."""
+        if not (declared := getattr(self.backbone, "inputs", None)):
+            return keras.tree.flatten(inputs)
+        if isinstance(inputs, Mapping):
+            own = getattr(self.backbone, "input", None)
+            names = sorted(own) if isinstance(own, Mapping) else [x.name for x in declared]
+            inputs = [inputs[name] for name in names] if set(names) <= set(inputs) else inputs
+        pairs = zip(keras.tree.flatten(inputs), declared, strict=False)
+        return [x[..., None] if len(x.shape) < len(own.shape) else x for x, own in pairs]
+
+    def from_features(
+        self, features: Tensor, training: bool | None = None, inputs: Any = None
+    ) -> dict[str, Tensor]:
+        """The model's outputs, from the backbone's. Without `inputs`, all are taken as familiar."""
+        embedding, familiar = self.embedding_of(features, training), None
         result = {self.embedding_key: embedding}
         if self.embedding is not None:
             result[self.score_key] = self.embedding.score(embedding)
+        if training:
+            self.familiarity.erase()
+        elif inputs is not None and not (isinstance(inputs, Mapping) and FEATURES in inputs):
+            result[STRANGENESS] = self.familiarity(
+                self.mean_embedding(embedding), self.raw_inputs(inputs)
+            )
+            familiar = result[self.familiar_key] = result[STRANGENESS] <= 1
         for target in self.targets:
             logits = self.head_layer(target)(embedding, training=training)
-            fields = {"logits": logits, **self.decoder(target)(logits, training=training)}
-            result |= {outputs.key(target, field): value for field, value in fields.items()}
+            fields = {"logits": logits, **self.decoder(target)(logits, familiar, training=training)}
+            for field, value in fields.items():
+                is_decision = field.startswith(DECISIONS)
+                result[
+                    field.removeprefix(DECISIONS) if is_decision else outputs.key(target, field)
+                ] = value
         return result
 
     @property
@@ -182,7 +226,15 @@ class OrdinalRegressor(OrdinalTrainer):
             absent = {"lower": not found, "upper": not found}
             absent["accepted"] = not (found and found.tolerable_error)
             keys += [outputs.key(target, f) for f in outputs.FIELDS if not absent.get(f)]
+        keys += self.flag_keys
         return keys if self.embedding is None else [*keys, self.score_key]
+
+    @property
+    def flag_keys(self) -> list[str]:
+        """Those that belong to no one target: each decision, and `familiar`."""
+        calibrations = self.calibration.values()
+        keys = [decision.name for found in calibrations for decision in found.decisions]
+        return keys + [self.familiar_key] * bool(calibrations and self.familiarity.known)
 
     def calibrate(
         self,
@@ -191,11 +243,15 @@ class OrdinalRegressor(OrdinalTrainer):
         coverage: float = 0.9,
         tolerable_error: float | Mapping[str, float] | None = None,
         batch_size: int = 32,
+        *,
+        coverage_by: Any = "label",
+        subjects: Any = None,
+        decisions: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> dict[str, Calibration]:
         """Fits a temperature and split-conformal intervals on examples that were not trained on.
 
         Over examples drawn as these were, an interval holds its label with a chance of at least
-        `coverage`. Any further training erases the calibration.
+        `coverage`. They become familiar. Any further training erases the calibration.
 
         Args:
             x: Inputs as arrays; or a `tf.data.Dataset` or `PyDataset` of inputs and labels.
@@ -204,6 +260,10 @@ class OrdinalRegressor(OrdinalTrainer):
             tolerable_error: A mean absolute error, or one by target. With it, `T_accepted` marks
                 the surest predictions whose error together stays within it.
             batch_size: The batch size for arrays.
+            coverage_by: Where the promise holds: `"label"`, in each band of it; `"average"`,
+                which is narrowest; or each example's group, such as its site.
+            subjects: Each example's subject, to allow for how few they are.
+            decisions: Yes-or-no outputs by name, as in `{"adult": {"at_least": 18, "risk": 0.01}}`.
 
         Returns:
             The `Calibration` of each target.
@@ -212,10 +272,22 @@ class OrdinalRegressor(OrdinalTrainer):
         for_each_target("tolerable_error", tolerable_error, self.scales)
         batches = labels.batches(*labels.encode_data(self.checked(x), y, self.scales), batch_size)
         pairs = ((inputs, labels.by_target(values, self.scales)) for inputs, values in batches)
-        found = calibrating.fit(self, calibrating.collect(self, pairs), coverage, tolerable_error)
-        for target, calibration in found.items():
-            self.decoder(target).set_calibration(calibration)
+        asked = parse_decisions(decisions, self.scales)
+        promises = calibrating.Promises(coverage, tolerable_error, coverage_by, subjects, asked)
+        held_out = calibrating.collect(self, calibrating.surveyed(self, pairs))
+        found = {
+            target: calibrating.fit(self, held_out, promises, target) for target in self.targets
+        }
+        self.set_calibration(found, calibrating.familiar(self, held_out, subjects))
         return self.calibration
+
+    def set_calibration(self, found: Mapping[str, Calibration], known: Known | None) -> None:
+        """Stores what was fitted. A target that `found` lacks is left uncalibrated."""
+        for target in self.targets:
+            self.decoder(target).set_calibration(found.get(target))
+        self.familiarity.set_known(known)
+        if any(calibration.decisions for calibration in found.values()):
+            self.retrace()
 
     def load_weights(self, filepath: Any, skip_mismatch: bool = False, **kwargs: Any) -> None:
         """As in Keras. If any weight is skipped, the stored calibration is not this model's."""
@@ -227,8 +299,9 @@ class OrdinalRegressor(OrdinalTrainer):
                     raise
                 super().load_weights(filepath, skip_mismatch=True, **kwargs)
             finally:
-                for decoder in self.decoders:
-                    decoder.set_calibration(None)
+                if self.built:
+                    self.set_calibration({}, None)
+        self.retrace()
 
     def initialize_biases(self, y: Any) -> None:
         """Starts each head's biases from the distribution of the training labels."""

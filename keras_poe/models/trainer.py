@@ -12,12 +12,15 @@ import tensorflow as tf
 from PIL import Image
 
 from keras_poe import replicas
-from keras_poe.models import labels
+from keras_poe.models import labels, sampling, surveying
 from keras_poe.models.objective import Objective
 from keras_poe.models.scoring import Scoring
 from keras_poe.runtime import outputs
 from keras_poe.scale import Scale
 from keras_poe.tensors import Tensor
+
+RANKS = "keras_poe/ranks"  # The mean rank of each predicted distribution, `(batch, targets)`.
+STRANGENESS = "keras_poe/strangeness"  # From `Familiarity`.
 
 
 @dataclasses.dataclass
@@ -27,6 +30,7 @@ class _Untracked:
     objective: Any = None
     scoring: Any = None
     arguments: Any = None
+    logs_ranks: bool = False
     forward: Callable[[Any], Callable[[Any], dict[str, Tensor]]] | None = None
 
 
@@ -122,10 +126,24 @@ class OrdinalTrainer(keras.Model):
     ) -> dict[str, Tensor]:
         filled = labels.fill_missing(y, self.scales, sample_weight)
         arguments = self._state.scoring.arguments(*filled, y_pred, sample_weight)
-        return super().compute_metrics(x, *arguments)
+        logs = super().compute_metrics(x, *arguments)
+        if not self._state.logs_ranks:
+            return logs
+        ranks = [
+            tf.linalg.matvec(y_pred[outputs.key(t, "probabilities")], tf.range(float(len(scale))))
+            for t, scale in self.scales.items()
+        ]
+        return logs | {RANKS: tf.stack(ranks, axis=1)}
+
+    def log_ranks(self) -> None:
+        """Makes each step's logs hold `RANKS`, for a loop other than `fit`."""
+        self._state.logs_ranks = True
 
     def fit(self, *args: Any, **kwargs: Any) -> Any:
-        """As `keras.Model.fit`. The keys of `class_weight` are levels, in the user's units."""
+        """As `keras.Model.fit`. The keys of `class_weight` are levels, in the user's units.
+
+        It ends by fitting the embedding's variance, and what is familiar, on a sample of `x`.
+        """
         given = inspect.signature(super().fit).bind(*args, **kwargs).arguments
         if (validation := given.get("validation_data")) is not None:
             x, y, weights = keras.utils.unpack_x_y_sample_weight(validation)
@@ -138,7 +156,11 @@ class OrdinalTrainer(keras.Model):
             weights = given["sample_weight"] = np.array(weigh(y, given.get("sample_weight")))
             if validation is None:  # Keras weighs only the examples that it trains on.
                 weights[int(len(weights) * (1.0 - given.get("validation_split", 0.0))) :] = 1
-        return super().fit(x, y, **given)
+        x, sample = sampling.watched(x)
+        history = super().fit(x, y, **given)
+        if history.epoch and (inputs := sample()) is not None:
+            surveying.survey(self, inputs)
+        return history
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(super().evaluate).bind(*args, **kwargs).arguments
@@ -180,7 +202,11 @@ class OrdinalTrainer(keras.Model):
         return self.to_predictions(super().predict_on_batch(self.checked(x)))
 
     def predict_step(self, data: Any) -> dict[str, Tensor]:
-        internal = [self.embedding_key, *(outputs.key(t, "logits") for t in self.scales)]
+        internal = [
+            self.embedding_key,
+            STRANGENESS,
+            *(outputs.key(t, "logits") for t in self.scales),
+        ]
         return {k: value for k, value in super().predict_step(data).items() if k not in internal}
 
     def run_batch(self, inputs: Any) -> dict[str, Tensor]:
@@ -194,6 +220,10 @@ class OrdinalTrainer(keras.Model):
             lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), inputs
         )
         return self._state.forward(specs)(inputs)
+
+    def retrace(self) -> None:
+        """Forgets the traced predictions, whose outputs have changed."""
+        self._state.forward = self.predict_function = None
 
     def to_predictions(self, result: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """What `predict` gives, from the outputs of a call: arrays, with ranks as their names."""

@@ -56,6 +56,13 @@ def strips(evidence: Evidence) -> list[Strip]:
     ]
 
 
+def suspects(evidence: Evidence) -> list[Example]:
+    return [
+        Example(x.name, image_address(x.picture), {x.target: x.label, "suggested": x.suggested})
+        for x in evidence.suspects
+    ]
+
+
 def _choose(target: TargetEvidence) -> list[tuple[str, np.ndarray, str]]:
     by_std = np.argsort(target.std, kind="stable")
     count = min(IMAGES_PER_ROW, len(by_std) // 2) if varies(target.std) else 0

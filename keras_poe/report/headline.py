@@ -22,6 +22,7 @@ _FORMATS: dict[str, _Format] = {
 _ERRORS = (
     ("mae", "error", "Mean absolute error (MAE)", "The mean distance from prediction to label."),
     ("baseline_mae", "error", "MAE of a constant guess", "Always answering the median label."),
+    ("correlation", "correlation", "Correlation", "Of predictions with labels (Pearson)."),
     ("macro_mae", "error", "Macro MAE", "Each level counts the same, however rare."),
     ("worst_class_mae", "error", "Worst-level MAE", "The single level with the largest error."),
     ("accuracy", "share", "Accuracy", "Predictions at the right level, or in the right bin."),
@@ -42,7 +43,6 @@ _UNCERTAINTY = (
     ("spearman", "correlation", "Std against error", "Spearman: 0 or less is useless."),
     ("poe_score_spearman", "correlation", "POE score against error", "Spearman, as for std."),
     ("surer_half_mae", "error", "MAE of the surer half", "The predictions with the lowest std."),
-    ("blur_raises_std", "share", "Blur raises std", "Images less sure under the strongest blur."),
     ("accepted_share", "share", "Accepted", "Predictions that the abstention rule keeps."),
     ("accepted_mae", "error", "MAE of the accepted", "The error of those predictions."),
 )
@@ -94,6 +94,9 @@ def target_cards(target: TargetEvidence, summary: dict[str, Any]) -> list[Card]:
 
 def joint_cards(evidence: Evidence) -> list[Card]:
     cards = []
+    if evidence.familiar is not None:
+        share = percent(evidence.familiar.mean())
+        cards.append(Card("Familiar images", share, "like those of training or calibration"))
     for key, value in evidence.joint_metrics.items():
         title, unit, detail = _JOINT.get(key, (key, "", ""))
         cards.append(Card(title, number(value, unit), detail))

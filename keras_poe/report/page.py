@@ -8,7 +8,7 @@ import jinja2
 
 from keras_poe.evaluation.evidence import Evidence
 from keras_poe.evaluation.summary import summarize
-from keras_poe.report import gallery, headline
+from keras_poe.report import gallery, groups, headline
 from keras_poe.report.embed import page_style
 from keras_poe.report.sections import sections
 from keras_poe.text import counted
@@ -42,6 +42,9 @@ def render(evidence: Evidence) -> str:
         },
         joint_cards=headline.joint_cards(evidence),
         tables=headline.tables(evidence, summary),
+        findings=summary["findings"],
+        groups=list(groups.tables(summary)),
+        suspects=gallery.suspects(evidence),
         sections=drawn,
         strips=gallery.strips(evidence),
     )

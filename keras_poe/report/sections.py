@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 
 from keras_poe.evaluation.evidence import Evidence, TargetEvidence
 from keras_poe.evaluation.statistics import share_raised, subset
-from keras_poe.report import findings, plots
+from keras_poe.report import captions, plots
+from keras_poe.report.captions import Summary
 from keras_poe.report.embed import figure_address
-from keras_poe.report.findings import Summary
 from keras_poe.report.plots.order import MIN_EMBEDDINGS, can_project
 from keras_poe.text import counted, percent
 
@@ -51,6 +51,7 @@ def sections(evidence: Evidence, summary: Summary) -> Iterator[Section]:
         ("errors", "Errors", _errors(targets)),
         ("uncertainty", "Uncertainty against error", _uncertainty(evidence, targets)),
         ("intervals", "Intervals", _intervals(targets)),
+        ("decisions", "Decisions", _decisions(targets)),
         ("blur", "Uncertainty under blur", _blur(evidence, targets)),
         ("embeddings", "Embeddings", _embeddings(evidence, targets)),
         ("thresholds", "Thresholds", _thresholds(targets)),
@@ -89,7 +90,7 @@ def _training(evidence: Evidence) -> Content:
 def _errors(targets: Targets) -> Content:
     for name, target, summary in targets:
         pair, axis = (target.labels, target.predictions), _axis(name, target)
-        overall = findings.overall_error(summary, target.unit)
+        overall = captions.overall_error(summary, target.unit)
         if summary["confusion"]:
             yield Panel(
                 f"{name}: confusion matrix",
@@ -111,7 +112,7 @@ def _errors(targets: Targets) -> Content:
             plots.error_by_label(*pair, target.levels, continuous=target.continuous, **axis),
             "Long bars are the labels that the model handles worst. n counts the examples: a bar "
             "with few is mostly noise.",
-            findings.worst_label(summary, target.unit),
+            captions.worst_label(summary, target.unit),
         )
 
 
@@ -124,7 +125,7 @@ def _uncertainty(evidence: Evidence, targets: Targets) -> Content:
             plots.error_by_uncertainty(*pair, poe_score=score, unit=unit),
             "Examples are sorted by uncertainty into ten equal groups. A useful uncertainty gives "
             "a rising line. Tau is 1 if it always rises and −1 if it always falls.",
-            findings.ranking(summary, unit),
+            captions.ranking(summary, unit),
         )
         yield Panel(
             f"{name}: risk against coverage",
@@ -133,16 +134,15 @@ def _uncertainty(evidence: Evidence, targets: Targets) -> Content:
             ),
             "Pick the error that you can tolerate, and read off the share of predictions that you "
             "could keep. The lower the blue line, the more it pays to abstain.",
-            findings.abstention(summary, unit, target.max_std),
+            captions.abstention(summary, unit, target.max_std),
         )
 
 
 def _intervals(targets: Targets) -> Content:
     if any(target.lower is not None for _, target, _ in targets):
         yield (
-            "Intervals promise to hold a share of the labels: their coverage. That is an average "
-            "over images like those used for calibration, and need not hold for one label alone, "
-            "a new camera or a new kind of subject."
+            "Intervals promise to hold a share of the labels: their coverage. That holds for "
+            "images like those used for calibration. Unfamiliar images get the whole scale."
         )
     for name, target, summary in targets:
         if target.lower is None or target.upper is None:
@@ -159,7 +159,7 @@ def _intervals(targets: Targets) -> Content:
                 "On or above the dashed line, the promise is kept. The grey band is how far "
                 "chance alone moves the result on this many examples, 95 times in 100. "
                 "Intervals of whole levels often hold more than promised.",
-                findings.coverage(summary, examples),
+                captions.coverage(summary, examples),
             )
         yield Panel(
             f"{name}: a sample of intervals",
@@ -168,12 +168,34 @@ def _intervals(targets: Targets) -> Content:
             ),
             "Each bar is the interval of an example drawn at random. It should be short for an "
             "easy image and long for a hard one. A cross is a label that it missed.",
-            findings.width(summary, target.unit),
+            captions.width(summary, target.unit),
         )
 
 
+def _decisions(targets: Targets) -> Content:
+    for _, _, summary in targets:
+        for name, found in summary["decisions"].items():
+            if (curve := found["trade_off"]) is None:
+                yield f"{name}: there is no curve, as every label here is on one side."
+                continue
+            chosen = found["wrongly_passed"], found["rightly_passed"]
+            yield Panel(
+                f"{name}: {found['condition']}",
+                plots.trade_off(
+                    curve["wrongly_passed"],
+                    curve["rightly_passed"],
+                    risk=found["risk"],
+                    chosen=chosen,
+                ),
+                "A looser limit passes more images, rightly and wrongly. The dot should lie left "
+                "of the red line; the fewer the calibration examples, the further left it is put.",
+                captions.decision(found),
+            )
+
+
 def _blur(evidence: Evidence, targets: Targets) -> Content:
-    radii = evidence.blur_radii
+    if radii := evidence.blur_radii:
+        yield "By default the variance is taught on blur, so this is a check, and no test of it."
     for name, target, summary in targets:
         if target.blur_std is not None and (share := summary["blur_raises_std"]) is not None:
             yield Panel(
@@ -183,7 +205,7 @@ def _blur(evidence: Evidence, targets: Targets) -> Content:
                 ),
                 "The same images, blurred more and more. Std should rise with the error. Where "
                 "only the error rises, the model is sure and wrong.",
-                findings.blur(share, "std", radii[-1], target.blur_std.shape[1]),
+                captions.blur(share, "std", radii[-1], target.blur_std.shape[1]),
             )
     scores = evidence.blur_poe_score
     if scores is not None and (share := share_raised(scores)) >= 0:
@@ -191,7 +213,7 @@ def _blur(evidence: Evidence, targets: Targets) -> Content:
             "POE score under blur",
             plots.uncertainty_under_blur(radii, scores, name="POE score", unit="no unit"),
             "The score rises if the embedding's variance responds to the loss of detail.",
-            findings.blur(share, "the score", radii[-1], scores.shape[1]),
+            captions.blur(share, "the score", radii[-1], scores.shape[1]),
         )
 
 
@@ -229,7 +251,7 @@ def _thresholds(targets: Targets) -> Content:
                 plots.threshold_logits(target.threshold_logits),
                 "Each line is one image's answers to “is the label above this threshold?”. It "
                 "should only fall, and crosses zero near the prediction.",
-                findings.in_order(summary["logits_in_order"]),
+                captions.in_order(summary["logits_in_order"]),
             )
         if target.biases is not None and summary["biases_in_order"] is not None:
             yield Panel(
@@ -237,7 +259,7 @@ def _thresholds(targets: Targets) -> Content:
                 plots.threshold_biases(target.biases),
                 "Order regularization makes these fall steadily. Where the line is flat, the "
                 "biases do not tell neighbouring levels apart.",
-                findings.in_order(summary["biases_in_order"]),
+                captions.in_order(summary["biases_in_order"]),
             )
         if target.threshold_logits is None:
             yield (

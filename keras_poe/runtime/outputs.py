@@ -28,6 +28,13 @@ def unused(name: str, taken: Collection[str]) -> str:
     return unused(f"{name}_", taken) if name in taken else name
 
 
+def reserved(targets: Collection[str]) -> set[str]:
+    """The names that a model's own outputs, and the columns beside them, can have."""
+    others = (unused(name, targets) for name in ("familiar", "poe_score", "embedding"))
+    fields = (key(target, field) for target in targets for field in (*FIELDS, "logits", "label"))
+    return {*fields, *others, "image", "error"}
+
+
 def check_targets(targets: Collection[str]) -> None:
     if not targets or not all(isinstance(target, str) and target for target in targets):
         raise ValueError(f"`targets` must map names to scales. Received: names {list(targets)}")

@@ -94,14 +94,16 @@ def load_tflite(path: str | os.PathLike[str], num_threads: int = 1) -> TFLiteRun
 
 def for_users(result: named.Arrays, description: dict[str, Any]) -> named.Arrays:
     """A file's outputs as `predict` gives them: names, whole labels and booleans."""
-    for target, described in description.get("targets", {}).items():
-        for field in (*outputs.LEVEL_FIELDS, "accepted"):
+    targets = description.get("targets", {})
+    accepted = (outputs.key(target, "accepted") for target in targets)
+    for key in {*accepted, *description.get("booleans", ())} & result.keys():
+        result[key] = result[key].astype(bool)
+    for target, described in targets.items():
+        for field in outputs.LEVEL_FIELDS:
             if (values := result.get(key := outputs.key(target, field))) is None:
                 continue
             if values.dtype.kind in "OS":  # A SavedModel, and format 1, give UTF-8 bytes.
                 result[key] = np.char.decode(values.astype("S"), "utf-8")
-            elif field == "accepted":
-                result[key] = values.astype(bool)
             elif values.dtype == "float32":
                 result[key] = outputs.as_labels(
                     values, described["levels"], described.get("origin")

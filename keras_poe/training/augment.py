@@ -7,27 +7,13 @@ import numpy as np
 from PIL import Image
 
 from keras_poe.config.experiment import AugmentConfig
-from keras_poe.evaluation.gather import blurred
-from keras_poe.scale import Scale
+from keras_poe.damage import blurred
 from keras_poe.tensors import Tensor
 
 
 def draw_blur(count: int, config: AugmentConfig, random: np.random.Generator) -> np.ndarray:
     """Each image's blur radius, as a share of its shorter side; 0 for most."""
     return random.uniform(0, config.blur, count) * (random.random(count) < config.blur_share)
-
-
-def doubted(
-    labels: np.ndarray, scale: Scale, doubt: np.ndarray, random: np.random.Generator
-) -> np.ndarray:
-    """Labels with noise of `doubt` times the scale's range, back on the scale.
-
-    On blurred images it teaches the model to be less sure, even where it could still guess well.
-    """
-    even = scale.even
-    middle = labels if even is scale else even.value(scale.rank(labels))
-    noisy = middle + random.normal(size=len(labels)) * doubt * (even.high - even.low)
-    return np.where((doubt > 0) & ~np.isnan(labels), scale.value(even.rank(noisy)), labels)
 
 
 def augment(

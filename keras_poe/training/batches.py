@@ -11,9 +11,9 @@ from keras_poe.config.experiment import ExperimentConfig
 from keras_poe.data.store import Examples
 from keras_poe.models.ordinal_regressor import FEATURES
 from keras_poe.scale import Scale
-from keras_poe.training.augment import augment, doubted, draw_blur, resampling_layers, turned
+from keras_poe.training.augment import augment, draw_blur, resampling_layers, turned
 from keras_poe.training.camera import imitated
-from keras_poe.training.features import FeatureCache
+from keras_poe.training.features import Cache
 
 Batch = dict[str, np.ndarray]
 
@@ -25,41 +25,68 @@ class TrainingBatches:
     """
 
     def __init__(
-        self, examples: Examples, scales: Mapping[str, Scale], config: ExperimentConfig
+        self,
+        examples: Examples,
+        scales: Mapping[str, Scale],
+        config: ExperimentConfig,
+        unlabelled: Examples | None = None,
     ) -> None:
-        self.examples = examples
-        self.scales, self.values = scales, examples.values(scales)
-        self.config = config
-        self.batch_size = min(config.trainer.batch_size, len(examples))
+        self.parts = [examples, unlabelled] if unlabelled else [examples]
+        count = sum(map(len, self.parts))
+        self.scales, self.config = scales, config
+        self.values = {
+            target: np.pad(values, (0, count - len(values)), constant_values=np.nan)
+            for target, values in examples.values(scales).items()
+        }
+        self.batch_size = min(config.trainer.batch_size, count)
         # The examples left over differ from epoch to epoch.
-        self.steps_per_epoch = len(examples) // self.batch_size
+        self.steps_per_epoch = count // self.batch_size
         self.steps = self.steps_per_epoch * config.trainer.epochs
         self._order = functools.lru_cache(maxsize=2)(self._shuffle)
         random = np.random.default_rng([config.trainer.seed, 2])
-        self._mirrored_first = random.random(len(examples)) < 0.5
-        self._flipped_first = random.random(len(examples)) < 0.5
-        self.features: FeatureCache | None = None  # Stands in for the images, once it is set.
+        self._mirrored_first = random.random(count) < 0.5
+        self._flipped_first = random.random(count) < 0.5
+        self.features: Cache | None = None  # Stands in for the images, once it is set.
+        self.teachings: Cache | None = None
 
-    def read(self, step: int, replica: int = 0, replicas: int = 1) -> tuple[Batch, Batch]:
-        """One replica's inputs and labels at a step."""
-        config, data = self.config, self.config.data
-        epoch, position = divmod(step, self.steps_per_epoch)
+    def drawn(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A step's examples, and whether each is mirrored, and flipped."""
+        data, (epoch, position) = self.config.data, divmod(step, self.steps_per_epoch)
         start = position * self.batch_size
         indices = self._order(epoch)[start : start + self.batch_size]
-        indices = np.array_split(indices, replicas)[replica]
-        random = np.random.default_rng([config.trainer.seed, 1, step, replica])
         # Each image alternates, so two epochs show both of its sides.
         mirrored = data.mirror & (self._mirrored_first[indices] ^ bool(epoch % 2))
         # Flips alternate half as fast, so four epochs show all four.
         flipped = data.flip & (self._flipped_first[indices] ^ bool(epoch // 2 % 2))
-        labels = {target: values[indices] for target, values in self.values.items()}
-        for targets, changed in ((data.mirror_negates, mirrored), (data.flip_negates, flipped)):
-            for target in set(targets) & set(labels):
-                labels[target] = np.where(changed, -labels[target], labels[target])
+        return indices, mirrored, flipped
+
+    def signs(self, target: str, mirrored: np.ndarray, flipped: np.ndarray) -> np.ndarray:
+        """-1 for the examples whose `target` is negated, and 1 for the others."""
+        data = self.config.data
+        negated = (mirrored & (target in data.mirror_negates)) ^ (
+            flipped & (target in data.flip_negates)
+        )
+        return np.where(negated, -1, 1).astype("float32")
+
+    def read(self, step: int, replica: int = 0, replicas: int = 1) -> tuple[Batch, Batch]:
+        """One replica's inputs and labels at a step."""
+        config, data = self.config, self.config.data
+        indices, mirrored, flipped = (
+            np.array_split(x, replicas)[replica] for x in self.drawn(step)
+        )
+        random = np.random.default_rng([config.trainer.seed, 1, step, replica])
+        labels = {
+            target: values[indices] * self.signs(target, mirrored, flipped)
+            for target, values in self.values.items()
+        }
+        if self.teachings is not None:
+            ends = np.cumsum([len(scale) for scale in self.scales.values()])[:-1]
+            taught = np.split(self.teachings.read(indices, mirrored, flipped), ends, axis=1)
+            labels |= {f"{t}_teacher": x for t, x in zip(self.scales, taught, strict=True)}
         if self.features is not None:
             return {FEATURES: self.features.read(indices, mirrored, flipped)}, labels
         blur = draw_blur(len(indices), config.augment, random)
-        inputs, preprocessing = self.examples.read(indices), self.examples.preprocessing
+        inputs, preprocessing = self._stored(indices), self.parts[0].preprocessing
         size = preprocessing.size
         for name, x in inputs.items():
             if x.ndim == 4:
@@ -70,8 +97,16 @@ class TrainingBatches:
                 inputs[name] = augment(x, size, mirrored, blur, config.augment, random)
                 if strength := config.augment.camera:
                     inputs[name] = imitated(inputs[name], strength, preprocessing, random)
-        doubt = blur * config.augment.blur_doubt
-        return inputs, {t: doubted(labels[t], s, doubt, random) for t, s in self.scales.items()}
+        return inputs, labels
+
+    def _stored(self, indices: np.ndarray) -> Batch:
+        labelled, *others = self.parts
+        beyond = indices >= len(labelled)
+        inputs = labelled.read(np.where(beyond, 0, indices))
+        for part in others:
+            for name, x in part.read(indices[beyond] - len(labelled)).items():
+                inputs[name][beyond] = x
+        return inputs
 
     def dataset(self, first_step: int, context: Any) -> tf.data.Dataset:
         """For one worker: the batches of its replicas in turn, from `first_step` on."""
@@ -116,4 +151,4 @@ class TrainingBatches:
 
     def _shuffle(self, epoch: int) -> np.ndarray:
         random = np.random.default_rng([self.config.trainer.seed, 0, epoch])
-        return random.permutation(len(self.examples))
+        return random.permutation(sum(map(len, self.parts)))

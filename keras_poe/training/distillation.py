@@ -1,5 +1,6 @@
 """Learning from trained teachers, and restarting similar filters between rounds of it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +11,46 @@ import tensorflow as tf
 from keras_poe import links
 from keras_poe.config.experiment import ExperimentConfig
 from keras_poe.data.run_folder import RunFolder
+from keras_poe.data.store import Examples
 from keras_poe.errors import UserError
 from keras_poe.models import OrdinalRegressor
 from keras_poe.scale import Scale
 from keras_poe.tensors import Tensor
+from keras_poe.training.features import Cache
 
 
 class Teachers:
-    """Trained models that label each augmented batch. Each step draws one of them."""
+    """Trained models that label each augmented batch, of which each step draws one.
+
+    With `trainer.distillation.cache`, they label each plain image once, together.
+    """
 
     def __init__(self, config: ExperimentConfig, student: OrdinalRegressor) -> None:
-        self.seed = config.trainer.seed
+        self.config, strategy = config, student.distribute_strategy
         folders = config.trainer.distillation.teachers
-        self.functions = [_teaching(Path(folder).expanduser(), student) for folder in folders]
+        self.each = [_teaching(Path(folder).expanduser(), student) for folder in folders]
+        self.functions = [
+            tf.function(lambda x, teach=teach: strategy.run(teach, args=(x,)), autograph=False)
+            for teach in self.each
+            if not config.trainer.distillation.cache
+        ]
 
     def labels(self, inputs: Any, step: int) -> dict[str, Tensor]:
         if not self.functions:
             return {}
-        drawn = np.random.default_rng([self.seed, 2, step]).integers(len(self.functions))
-        return self.functions[drawn](inputs)
+        random = np.random.default_rng([self.config.trainer.seed, 2, step])
+        return self.functions[random.integers(len(self.functions))](inputs)
+
+    def cached(self, parts: Sequence[Examples]) -> Cache | None:
+        """The teachers' mean probabilities, one target's after another's."""
+        if self.functions or not self.each:
+            return None
+
+        def mean(inputs: dict[str, Tensor]) -> Tensor:
+            answers = [tf.concat(list(teach(inputs).values()), axis=1) for teach in self.each]
+            return tf.add_n(answers) / len(answers)
+
+        return Cache(mean, parts, self.config.data, "Teaching")
 
 
 def _teaching(folder: Path, student: OrdinalRegressor) -> Any:
@@ -51,8 +73,7 @@ def _teaching(folder: Path, student: OrdinalRegressor) -> Any:
             for t, scale in student.scales.items()
         }
 
-    strategy = student.distribute_strategy
-    return tf.function(lambda inputs: strategy.run(teach, args=(inputs,)), autograph=False)
+    return teach
 
 
 def _resized(x: Tensor, shape: tuple[Any, ...]) -> Tensor:

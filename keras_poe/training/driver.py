@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +19,15 @@ from keras_poe.data.prepared import Prepared, ReadBuilder
 from keras_poe.data.run_folder import RunFolder
 from keras_poe.data.seen import Seen
 from keras_poe.data.source import decode
+from keras_poe.data.store import Examples
 from keras_poe.errors import UserError
-from keras_poe.evaluation import gather, results
-from keras_poe.evaluation.calibrating import Prices, calibrate, check_settings
+from keras_poe.evaluation import gather, results, suspects
+from keras_poe.evaluation.calibrating import Prices, calibrate, survey
 from keras_poe.evaluation.predictor import Predictor
 from keras_poe.evaluation.summary import summarize
 from keras_poe.export import of_run
 from keras_poe.models import OrdinalRegressor
+from keras_poe.training import course
 from keras_poe.training.checkpoint import Checkpoints, Progress
 from keras_poe.training.distillation import restart_similar_filters
 from keras_poe.training.hardware import Hardware, choose, synchronize_batch_norm
@@ -34,6 +36,8 @@ from keras_poe.training.model import build_model
 from keras_poe.training.start import set_first_weights
 from keras_poe.training.tensorboard import log_epoch
 
+_OWN_NORM_BATCH = 32  # A replica with this many examples needs no others' for its batch norms.
+
 
 def train(
     config: ExperimentConfig,
@@ -41,10 +45,12 @@ def train(
     data: Prepared,
     render: results.Render,
     read_builder: ReadBuilder | None = None,
+    teachers: Sequence[Path] = (),
+    unlabelled: Examples | None = None,
 ) -> None:
     """Trains, calibrates, tests and exports; or for a finished run, makes what is missing.
 
-    The chief must hold the folder's lock.
+    The chief must hold the folder's lock. `teachers` are runs within it, beside the config's.
     """
     hardware = choose(config)
     folder.check(config, data.fingerprint)
@@ -53,11 +59,13 @@ def train(
         if hardware.is_chief:
             _Run(config, folder, data, hardware, render).mend(read_builder)
         return
-    check_settings(config.evaluation, data.scales)
-    earlier_runs = filter(None, [config.model.start_from, *config.trainer.distillation.teachers])
+    earlier_runs = filter(
+        None, [config.model.start_from, *config.trainer.distillation.teachers, *map(str, teachers)]
+    )
     inherited = [
         stored.refuse_leak(stored.StoredData.of(x, read_builder), data) for x in earlier_runs
     ]
+    inherited += [Seen.of(unlabelled.manifest)] if unlabelled else []
     for line in data.describe():
         log.info("%s", line)
     if config.model.start_from:
@@ -78,9 +86,11 @@ def train(
         part_folder.check(part, data.fingerprint)
         if not part_folder.finished:
             log.info("Round %d of %d.", number, config.trainer.distillation.rounds)
-            _Run(part, part_folder, data, hardware, render, rounds, inherited).complete()
+            _Run(
+                part, part_folder, data, hardware, render, rounds, inherited, teachers, unlabelled
+            ).complete()
         rounds = [*rounds, part_folder.path]
-    _Run(config, folder, data, hardware, render, rounds, inherited).complete()
+    _Run(config, folder, data, hardware, render, rounds, inherited, teachers, unlabelled).complete()
 
 
 @contextlib.contextmanager
@@ -103,6 +113,12 @@ class _Run:
     render: results.Render
     earlier_rounds: list[Path] = dataclasses.field(default_factory=list)
     inherited: list[Seen] = dataclasses.field(default_factory=list)
+    teachers: Sequence[Path] = ()
+    unlabelled: Examples | None = None
+
+    @property
+    def quantize(self) -> str | None:
+        return "int8" if self.config.preset == "phone" else None
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -133,7 +149,8 @@ class _Run:
             if untested:
                 test, notes = stored.unseen_test(self.data.test, own)
                 self._test(model, test, notes, keep=True)
-            for report in of_run.refresh(model, folder, own.examples, runtime.export):
+            missing = (self.quantize or "float32") if runtime.export else ""
+            for report in of_run.refresh(model, folder, own.examples, missing):
                 log.info("%s", report)
 
     def _record_data(self, manifest: bool = True) -> None:
@@ -192,8 +209,8 @@ class _Run:
                 "`trainer.batch_size` and the training set must each hold an example for each of "
                 f"the {strategy.num_replicas_in_sync} replicas."
             )
-        if self.earlier_rounds:
-            teachers = [*config.trainer.distillation.teachers, *map(str, self.earlier_rounds)]
+        if own := [*self.teachers, *self.earlier_rounds]:
+            teachers = [*config.trainer.distillation.teachers, *map(str, own)]
             seed = config.trainer.seed + len(self.earlier_rounds)
             config = overrides.override(
                 config, {"trainer": {"distillation.teachers": teachers, "seed": seed}}
@@ -209,14 +226,16 @@ class _Run:
             restart_similar_filters(model, share, np.random.default_rng(config.trainer.seed))
         elif fresh:
             set_first_weights(model, config.model, self.data)
-        if strategy.num_replicas_in_sync > 1:
+        replicas = strategy.num_replicas_in_sync
+        if replicas > 1 and config.trainer.batch_size < _OWN_NORM_BATCH * replicas:
             synchronize_batch_norm(model.backbone)
-        return Loop(model, self.data, config, self.hardware, self.checkpoints)
+        return Loop(model, self.data, config, self.hardware, self.checkpoints, self.unlabelled)
 
     def _save_model(self, progress: Progress) -> tuple[OrdinalRegressor, Prices]:
         """The best weights in a plain float32 model, calibrated on the validation split."""
         model = build_model(self.config, self.data)
         self.checkpoints.restore_best(model.weights, progress)
+        survey(model, self.data.train)
         prices = calibrate(model, self.data.validation, self.config.evaluation, must=False)
         with files.replacing(self.folder / "model.keras") as staged:
             model.save(staged)
@@ -232,12 +251,17 @@ class _Run:
             "history": progress.history,
         }
         folder.update(training=training, prices=prices, **self._parents_results())
+        if progress.rank_sums is not None:
+            suspects.write(folder.path, data, course.mean_ranks(progress)[: len(data.train)])
         self._test(model, data.test, [])
         if self.config.runtime.export:
-            for report in of_run.export(model, folder, lambda *_: data.validation):
+            for report in of_run.export(model, folder, self._examples, self.quantize):
                 log.info("%s", report)
         folder.update(finished=True)
         shutil.rmtree(self.checkpoints.folder)
+
+    def _examples(self, split: str, most: int | None) -> Examples:
+        return self.data.train if split == "train" else self.data.validation
 
     def _test(
         self, model: OrdinalRegressor, test: Any, notes: list[str], keep: bool = False

@@ -1,7 +1,8 @@
-"""The outputs of a frozen backbone, computed once and used in every epoch."""
+"""What a fixed network gives for each example, computed once and used in every epoch."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -29,31 +30,37 @@ def can_cache(model: OrdinalRegressor, config: ExperimentConfig, data: Prepared)
     return not (model.backbone.trainable_weights or needs_images) and size <= _MAX_BYTES
 
 
-class FeatureCache:
-    """Each example's features: plain, and mirrored or flipped where `config` declares that."""
+class Cache:
+    """A network's vector for each example: plain, and mirrored or flipped if `config` says so.
+
+    The examples of `parts` are numbered one after another.
+    """
 
     def __init__(
-        self, model: OrdinalRegressor, examples: Examples, config: DataConfig | None = None
+        self,
+        network: Callable[[Any], Any],
+        parts: Sequence[Examples],
+        config: DataConfig | None = None,
+        title: str = "Features",
     ) -> None:
         sides = (1 + config.mirror, 1 + config.flip) if config else (1, 1)
-        self._values = np.empty((*sides, len(examples), model.backbone.output_shape[-1]), "float32")
-        run = tf.function(model.features, autograph=False, reduce_retracing=True)
-        work = list(itertools.product(*map(range, sides), range(0, len(examples), BATCH_SIZE)))
-        for mirrored, flipped, start in console.progress(work, "Features", len(work), unit="batch"):
+        run = tf.function(network, autograph=False, reduce_retracing=True)
+        batches = [(x, start) for x in parts for start in range(0, len(x), BATCH_SIZE)]
+        work, results = list(itertools.product(*map(range, sides), batches)), []
+        for mirrored, flipped, (examples, start) in console.progress(
+            work, title, len(work), unit="batch"
+        ):
             rows = np.arange(start, min(start + BATCH_SIZE, len(examples)))
-            turn = (
-                slice(None),
-                slice(None, None, 1 - 2 * flipped),
-                slice(None, None, 1 - 2 * mirrored),
-            )
+            turn = np.s_[:, :: 1 - 2 * flipped, :: 1 - 2 * mirrored]
             batch = {key: x[turn] if x.ndim == 4 else x for key, x in examples.plain(rows).items()}
             floats = {key: tf.constant(x, "float32") for key, x in batch.items()}
-            self._values[mirrored, flipped, rows] = tf.cast(run(floats), "float32")
+            results.append(tf.cast(run(floats), "float32").numpy())
+        self._values = np.concatenate(results).reshape(*sides, -1, results[0].shape[-1])
+        self.plain = self._values[0, 0]
 
     def read(self, indices: np.ndarray, mirrored: np.ndarray, flipped: np.ndarray) -> np.ndarray:
         return self._values[mirrored.astype(int), flipped.astype(int), indices]
 
     def batches(self, size: int) -> Iterator[Arrays]:
-        """The plain features, in order."""
-        plain = self._values[0, 0]
-        return ({FEATURES: plain[start : start + size]} for start in range(0, len(plain), size))
+        """A backbone's plain features, in order, as a model takes them."""
+        return ({FEATURES: self.plain[i : i + size]} for i in range(0, len(self.plain), size))

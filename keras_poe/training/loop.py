@@ -12,11 +12,13 @@ import tensorflow as tf
 from keras_poe import console
 from keras_poe.config.experiment import ExperimentConfig
 from keras_poe.data.prepared import Prepared
+from keras_poe.data.store import Examples
 from keras_poe.errors import UserError
 from keras_poe.models import OrdinalRegressor
+from keras_poe.models.trainer import RANKS
 from keras_poe.runtime.arrays import joined
 from keras_poe.text import counted
-from keras_poe.training import features
+from keras_poe.training import course, features
 from keras_poe.training.batches import TrainingBatches
 from keras_poe.training.checkpoint import Checkpoints
 from keras_poe.training.distillation import Teachers
@@ -25,10 +27,21 @@ from keras_poe.training.inference import OnReplicas
 from keras_poe.training.optimizer import make_optimizer
 
 _TIMED_STEPS = 6
+_MIN_WATCHED = 100
 
 
 class Diverged(UserError):
     """Training met a number that is not finite. The checkpoints hold the last good state."""
+
+
+def _watched(data: Prepared, config: ExperimentConfig) -> Examples:
+    """The examples to validate each epoch on. A part will do, if it chooses no epoch."""
+    if config.trainer.keep == "best":
+        return data.validation
+    most, labels = max(_MIN_WATCHED, len(data.train) // 4), data.validation.manifest.labels
+    order = data.validation.sample(len(data.validation))
+    rows = [order[~np.isnan(values[order])][:most] for values in labels.values()]
+    return data.validation.subset(np.unique(np.concatenate(rows)))
 
 
 class Loop:
@@ -41,10 +54,11 @@ class Loop:
         config: ExperimentConfig,
         hardware: Hardware,
         checkpoints: Checkpoints,
+        unlabelled: Examples | None = None,
     ) -> None:
         self.model, self.data, self.config = model, data, config
         self.hardware, self.checkpoints = hardware, checkpoints
-        self.batches = TrainingBatches(data.train, data.scales, config)
+        self.batches = TrainingBatches(data.train, data.scales, config, unlabelled)
         distillation = config.trainer.distillation
         with hardware.strategy.scope():
             self.pace = tf.Variable(1.0, trainable=False) if config.trainer.minutes else None
@@ -62,7 +76,8 @@ class Loop:
         seeds = [variable for variable in model.variables if id(variable) not in weights]
         self.variables = [*model.weights, *seeds, *model.optimizer.variables]
         self.predictor = OnReplicas(model, model.targets)
-        self._validation: features.FeatureCache | None = None
+        self.validation = _watched(data, config)
+        self._validation: features.Cache | None = None
         self._times: list[float] = []  # When each of the first steps ended.
         self.progress = checkpoints.restore(self.variables)
         if not hardware.agree(self.progress.step):
@@ -81,10 +96,10 @@ class Loop:
         self._set_pace()
         if features.can_cache(self.model, self.config, self.data):
             console.log.info("The backbone is frozen, so its features are computed once.")
-            self.batches.features = features.FeatureCache(
-                self.model, self.data.train, self.config.data
-            )
-            self._validation = features.FeatureCache(self.model, self.data.validation)
+            backbone, data = self.model.features, self.data
+            self.batches.features = features.Cache(backbone, [data.train], self.config.data)
+            self._validation = features.Cache(backbone, [self.validation])
+        self.batches.teachings = self.teachers.cached(self.batches.parts)
         batches = iter(
             strategy.distribute_datasets_from_function(
                 lambda context: self.batches.dataset(first_step, context)
@@ -110,17 +125,19 @@ class Loop:
             on_epoch(progress.history[-1])
             self.checkpoints.save(self.variables, progress)
 
-    def step_function(self) -> Callable[[Any, Any], tf.Tensor]:
-        """A step that returns the running mean of each loss term."""
+    def step_function(self) -> Callable[[Any, Any], tuple[tf.Tensor, tf.Tensor]]:
+        """A step that returns the running mean of each loss term, and the batch's `RANKS`."""
         model, strategy = self.model, self.hardware.strategy
+        model.log_ranks()
         compiled = tf.function(model.train_step, jit_compile=True, autograph=False)
 
-        def on_replica(inputs: Any, labels: Any) -> None:
-            (compiled if self.hardware.xla else model.train_step)((inputs, labels))
+        def on_replica(inputs: Any, labels: Any) -> tf.Tensor:
+            return (compiled if self.hardware.xla else model.train_step)((inputs, labels))[RANKS]
 
-        def step(inputs: Any, labels: Any) -> tf.Tensor:
-            strategy.run(on_replica, args=(inputs, labels))
-            return tf.stack([tracker.result() for tracker in self._trackers()])
+        def step(inputs: Any, labels: Any) -> tuple[tf.Tensor, tf.Tensor]:
+            ranks = strategy.run(on_replica, args=(inputs, labels))
+            terms = tf.stack([tracker.result() for tracker in self._trackers()])
+            return terms, strategy.gather(ranks, axis=0)
 
         return tf.function(step, autograph=False, reduce_retracing=True)
 
@@ -142,7 +159,9 @@ class Loop:
             for position in bar:
                 inputs, labels = next(batches)
                 labels = labels | self.teachers.labels(inputs, progress.step)
-                terms = dict(zip(names, train_step(inputs, labels).numpy().tolist(), strict=True))
+                means, ranks = train_step(inputs, labels)
+                terms = dict(zip(names, means.numpy().tolist(), strict=True))
+                course.record(progress, self.batches, ranks.numpy(), self.epochs)
                 self._stop_unless_finite(terms)
                 progress.step += 1
                 if len(self._times) < _TIMED_STEPS:
@@ -162,7 +181,7 @@ class Loop:
             return
         # The first steps include tracing. An image takes about a third as long to validate.
         step = float(np.median(np.diff(self._times[1:])))
-        epoch = step * (per_epoch + len(self.data.validation) / self.batches.batch_size / 3)
+        epoch = step * (per_epoch + len(self.validation) / self.batches.batch_size / 3)
         if (minutes := self.config.trainer.minutes) and progress.epochs is None:
             fitting = min(self.hardware.each(int(60 * minutes / epoch)))
             progress.epochs = max(fitting, len(progress.history) + 1)
@@ -182,7 +201,7 @@ class Loop:
             self.pace.assign(self.config.trainer.epochs / self.epochs)
 
     def _validate(self) -> dict[str, float]:
-        examples, scales = self.data.validation, self.data.scales
+        examples, scales = self.validation, self.data.scales
         size, cache = self.config.trainer.batch_size, self._validation
         batches = cache.batches(size) if cache else (x for x, _ in examples.batches(size, scales))
         predictions = joined(map(self.predictor, batches))

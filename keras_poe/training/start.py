@@ -12,6 +12,7 @@ from keras_poe.data.run_folder import RunFolder
 from keras_poe.errors import UserError
 from keras_poe.models import OrdinalRegressor
 from keras_poe.scale import Scale
+from keras_poe.training.ridge_start import start_heads
 
 
 def set_first_weights(model: OrdinalRegressor, settings: ModelConfig, data: Prepared) -> None:
@@ -35,7 +36,13 @@ def set_first_weights(model: OrdinalRegressor, settings: ModelConfig, data: Prep
                 f"`model.start_from`: the run in {settings.start_from} has another backbone, "
                 "image size or embedding."
             ) from error
-    elif mean and settings.pretrained and record.weights and record.embedding:
+    if (
+        mean
+        and not settings.start_from
+        and settings.pretrained
+        and record.weights
+        and record.embedding
+    ):
         weights = checkpoints.read_dense(record.weights, record.embedding)
         if weights[0].shape != tuple(mean.kernel.shape):
             raise UserError(
@@ -43,6 +50,8 @@ def set_first_weights(model: OrdinalRegressor, settings: ModelConfig, data: Prep
                 f"{weights[0].shape}: set `model.embedding.units` to {weights[0].shape[1]}."
             )
         mean.set_weights(list(weights))
+    if settings.ridge_start and not data.continues:
+        start_heads(model, data)
 
 
 def _carry_head(

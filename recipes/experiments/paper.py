@@ -11,7 +11,6 @@ PLAIN = {
     "augment.camera": 0.0,
     "augment.blur_share": 0.0,
     "augment.blur": 0.0,
-    "augment.blur_doubt": 0.0,
     "model.pretrained": True,
     "model.frozen": 0.0,
     "model.objective": "expected",
@@ -25,6 +24,7 @@ PLAIN = {
     "model.layer_options": {},
     "model.loss_options": {},
     "model.prior_biases": False,
+    "model.ridge_start": False,
     "model.embedding.enabled": False,
     "model.embedding.units": None,
     "model.embedding.noise": "normalized",
@@ -46,6 +46,7 @@ PLAIN = {
     "trainer.minutes": None,
     "trainer.depth_decay": 1.0,
     "trainer.distillation.weight": 1.0,
+    "trainer.distillation.cache": False,
     "trainer.distillation.rounds": 1,
     "trainer.distillation.restart_share": 0.2,
 }

@@ -3,6 +3,7 @@
 They leave pyplot's state alone, so nothing needs closing. `name` and `unit` label the axes.
 """
 
+from keras_poe.report.plots.decisions import trade_off
 from keras_poe.report.plots.errors import confusion_matrix, error_by_label, predicted_against_true
 from keras_poe.report.plots.order import (
     embedding_map,
@@ -32,6 +33,7 @@ __all__ = [
     "risk_coverage",
     "threshold_biases",
     "threshold_logits",
+    "trade_off",
     "uncertainty_under_blur",
     "validation_curve",
 ]

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from keras_poe.evaluation import groups
 from keras_poe.evaluation.bands import Bands, scale_of
 from keras_poe.evaluation.statistics import vectors
 from keras_poe.report.plots import canvas
@@ -99,7 +100,7 @@ def error_by_label(
     """The mean error and number of examples at each level, or run of levels if there are many."""
     labels, predictions = vectors(labels=labels, predictions=predictions)
     errors = np.abs(predictions - labels)
-    table = Bands(scale_of(levels, level_names, continuous)).error_by_label(labels, errors)
+    table = groups.table(Bands(scale_of(levels, level_names, continuous)).group(labels), errors)
     rows = np.arange(len(table["label"]))
     figure, axes = canvas.new_plot(
         canvas.error_label(unit), canvas.value_label(name, unit, level_names, "True")

@@ -94,5 +94,13 @@ def blur(share: float, measure: str, radius: float, images: int) -> str:
     )
 
 
+def decision(found: Summary) -> str:
+    return (
+        f"It passes {percent(found['rightly_passed'])} of the {counted(found['met'], 'example')} "
+        f"with {found['condition']}, and {percent(found['wrongly_passed'])} of the "
+        f"{counted(found['not_met'], 'other')}, where {percent(found['risk'])} is allowed."
+    )
+
+
 def in_order(share: float) -> str:
     return f"{percent(share)} of the steps from one threshold to the next go down."
