@@ -11,8 +11,9 @@ DEMO := runs/demo
 
 demo: .venv/installed
 	$(BIN)/keras-poe train --experiment=rendered_eyes --model_dir=$(DEMO)
-	$(BIN)/python examples/gaze_on_device.py $(DEMO)/model.tflite --output $(DEMO)/gaze.png \
-		$$($(BIN)/python examples/sample_eye.py $(DEMO)/eye.png)
+	$(BIN)/python examples/sample_face.py $(DEMO)/frames
+	$(BIN)/keras-poe gaze --model_dir=$(DEMO) --data=$(DEMO)/frames/frames.csv \
+		--output=$(DEMO)/gaze.csv
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile

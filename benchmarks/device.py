@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 import keras_poe as poe
-from benchmarks.common import Row, Setup, configure
+from benchmarks.common import Row, Setup
+from benchmarks.gaze import config_of
 from keras_poe.config import overrides
 from keras_poe.config.experiment import ExperimentConfig
 from keras_poe.scale import covered
-from recipes import experiments
 from recipes.data_flags import read_builder
 
 _QUIET = {"runtime": {"export": False, "report": False}}
@@ -21,15 +21,19 @@ _VGG = {
     "model.soft_labels": None,
     "trainer": {"learning_rate": 3e-4, "head_rate_factor": 10, "epochs": 4},
 }
+_TO_CONVERGE = {"trainer.epochs": 20, "trainer.keep": "best", "trainer.weight_decay": 0.0}
 
 
 def configs(setup: Setup) -> dict[str, dict[str, ExperimentConfig]]:
     """By data set and network."""
-    eyes = configure(experiments.get("rendered_eyes").changes, _QUIET)
+    eyes = overrides.override(config_of(setup, "gaze"), _QUIET)
     faces = overrides.override(setup.budget_config("pointing04"), _QUIET)
     small = {"model.backbone": "eye_net", "trainer": {"epochs": 60, "learning_rate": 5e-3}}
     return {
-        "rendered_eyes": {"eye_vgg16": overrides.override(eyes, _VGG), "eye_net": eyes},
+        "columbia_gaze": {
+            "eye_vgg16": overrides.override(eyes, _VGG | _TO_CONVERGE),
+            "eye_net": eyes,
+        },
         "pointing04": {
             "eye_vgg16": overrides.override(faces, _VGG),
             "eye_net": overrides.override(faces, small),

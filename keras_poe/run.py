@@ -5,12 +5,13 @@ loads. So the parts that need it are imported where they are used.
 """
 
 import contextlib
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from keras_poe import console, files
-from keras_poe.config import overrides
+from keras_poe.config import checks, overrides
 from keras_poe.config.experiment import ExperimentConfig
 from keras_poe.console import log
 from keras_poe.data import stored
@@ -20,6 +21,8 @@ from keras_poe.data.run_folder import RunFolder
 from keras_poe.errors import UserError
 from keras_poe.evaluation import predictions
 from keras_poe.evaluation.opened import Opened, PathLike, Settings
+from keras_poe.evaluation.personalizing import Samples
+from keras_poe.runtime.faces import model_files
 from keras_poe.runtime.preprocessing import Preprocessing
 from keras_poe.text import counted
 from keras_poe.training import session
@@ -100,6 +103,8 @@ class Run:
     def __init__(self, path: PathLike, read_builder: ReadBuilder | None = None) -> None:
         self._opened = Opened(path, read_builder)
         self.path = self._opened.path
+        if self._opened.folder:
+            model_files.name_folder(self._opened.folder.load_config().data.face_models)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -130,6 +135,7 @@ class Run:
         *,
         image_dir: PathLike | None = None,
         settings: Settings = None,
+        personalize: Any = None,
     ) -> Any:
         """A DataFrame with a row for each image, in input order.
 
@@ -138,11 +144,13 @@ class Run:
                 arrays, of any sizes; or one of those.
             probabilities: Whether to add a column with the probability of each level.
             image_dir: As in `train`.
-            settings: As in `train`.
+            settings: As in `train`. `data.crop="face"` also serves a model of cropped faces.
+            personalize: A table of a few labelled images of the same person, which correct the
+                numeric targets. See docs/gaze.md.
 
         An image that cannot be read has no prediction, and its cause in the column `error`.
         """
-        columns = self.prediction_columns(images, probabilities, image_dir, settings)
+        columns = self.prediction_columns(images, probabilities, image_dir, settings, personalize)
         if failures := [cause for cause in next(reversed(columns.values())) if cause]:
             count = counted(len(failures), "image")
             log.warning(
@@ -151,17 +159,33 @@ class Run:
         return predictions.as_frame(columns, images.index if hasattr(images, "iloc") else None)
 
     def prediction_columns(
-        self, images: Any, probabilities: bool, image_dir: PathLike | None, settings: Settings
+        self,
+        images: Any,
+        probabilities: bool,
+        image_dir: PathLike | None,
+        settings: Settings,
+        personalize: Any = None,
     ) -> predictions.Columns:
         """What `predict` gives, as a dict of arrays."""
+        if probabilities and personalize is not None:
+            raise UserError("Probabilities cannot be personalised. Ask for one of the two.")
         predictor = self._opened.predictor(lite=True)
+        crop, settings = _face_settings(settings, "data.crop")
         config = self._opened.config_for(images, image_dir, settings)
         manifest = read_images(images, config.data, predictor.schema)
         for note in manifest.notes:
             log.info("%s", note)
         if len(manifest) > _MAX_LITE_IMAGES:
             predictor = self._opened.predictor()
-        return predictions.predict(predictor, manifest, probabilities)
+        if crop is not None:
+            changed = dataclasses.replace(predictor.schema.preprocessing, face=crop == "face")
+            schema = predictor.schema._replace(preprocessing=changed)
+            predictor = dataclasses.replace(predictor, schema=schema)
+        if personalize is None:
+            return predictions.predict(predictor, manifest, probabilities)
+        reading = self._opened.config_for(personalize, image_dir, settings).data
+        samples = Samples(personalize, reading, predictor)
+        return samples.applied(predictions.predict(predictor, manifest), manifest)
 
     def evaluate(
         self,
@@ -185,6 +209,7 @@ class Run:
             image_dir: As in `train`.
             settings: As in `train`.
         """
+        _, settings = _face_settings(settings)
         console.load_tensorflow()
         from keras_poe.evaluation import results
 
@@ -262,6 +287,7 @@ class Run:
         folder = self._opened.whole_run("calibrate")
         if not folder.finished:
             raise UserError(f"{folder.path} is not finished. Run its `train` command to the end.")
+        settings = _face_settings(settings)[1]
         config = self._opened.config_for(table, image_dir, settings, promises=True)
         own = self._opened.stored(image_dir=image_dir if table is None else None)
         console.load_tensorflow()
@@ -309,3 +335,17 @@ class Run:
         for report in reports:
             (log.info if path and files.is_stream(path) else console.say)(str(report))
         return reports[-1]
+
+
+def _face_settings(settings: Settings, *more: str) -> tuple[str | None, Settings]:
+    """Names the folder of `data.face_models`; gives any `data.crop`, and the other settings.
+
+    `data.crop` stays among the others, which refuse it, unless it is in `more`.
+    """
+    asked = overrides.override(ExperimentConfig(), settings or {}, "settings")
+    if not (taken := asked.given & {"data.face_models", *more}):
+        return None, settings
+    checks.check(asked)
+    model_files.name_folder(asked.data.face_models)
+    rest = {key: x for key, x in overrides.settings(asked) if key in asked.given - taken}
+    return asked.data.crop if "data.crop" in taken else None, rest

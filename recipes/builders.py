@@ -17,11 +17,13 @@ from keras_poe.config.experiment import DataConfig
 from keras_poe.console import log
 from keras_poe.data.manifest import Inputs, Manifest, Picture, Shapes, objects
 from keras_poe.errors import UserError
+from keras_poe.runtime.faces import model_files
 from keras_poe.text import counted
 
 
 def read_builders(config: DataConfig) -> Manifest:
     """Lists `config.builder`, then `config.test_builder`, building them if need be."""
+    model_files.name_folder(config.face_models)  # For a builder that finds faces.
     main = _Built(config.builder, config.builder_options, config, config.targets)
     protocol = config.protocol or next(iter(main.builder.PROTOCOLS))
     splits = main.assign(protocol)

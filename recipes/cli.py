@@ -18,6 +18,8 @@ COMMANDS = {
     "calibrate": "Fit a trained model's intervals again, for new images or a new promise.",
     "predict": "Write a trained model's predictions to a CSV file.",
     "export": "Write a trained model as SavedModel and TFLite.",
+    "gaze": "Write where a person looks, in images, a video or a camera's frames.",
+    "fetch": "Get the face models, for `gaze` and `data.crop=face`.",
     "sweep": "Run folds, seeds, methods or an ablation, and compare them.",
 }
 _HELP = ("--help", "-h", "-help", "--helpfull", "--helpshort")

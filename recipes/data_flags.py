@@ -17,6 +17,7 @@ def define(values: flags.FlagValues, model: str, data: str, required: bool = Fal
     flags.DEFINE_string("model_dir", None, model, values, required=True)
     flags.DEFINE_string("data", None, data, values, required=required)
     define_image_dir(values)
+    flags.DEFINE_string("face_models", None, "Their folder, for `data.crop=face`.", values)
     flags.DEFINE_multi_string(
         "params_override", [], "How to read it: data.columns.image=file.", values
     )
@@ -25,6 +26,7 @@ def define(values: flags.FlagValues, model: str, data: str, required: bool = Fal
 def reading(values: flags.FlagValues) -> dict[str, Any]:
     """The arguments of `Run`'s methods that say how to read --data."""
     settings = [overrides.parse_params(text) for text in values.params_override]
+    settings += [{"data.face_models": values.face_models}] if values.face_models else []
     return {
         "image_dir": values.image_dir,
         "settings": {k: v for x in settings for k, v in x.items()},

@@ -3,6 +3,7 @@
 An image that cannot be read gets its cause in an `error` column, and the command ends failing.
 
 usage: keras-poe predict --model_dir=DIR_OR_TFLITE --data=CSV_OR_FOLDER --output=out.csv
+           [--personalize=samples.csv]
 """
 
 import os
@@ -25,6 +26,7 @@ def define(values: flags.FlagValues) -> None:
     data_flags.define(values, model, data, required=True)
     flags.DEFINE_string("output", None, "The CSV file to write.", values, required=True)
     flags.DEFINE_bool("probabilities", False, "Add a column for each level's probability.", values)
+    flags.DEFINE_string("personalize", None, "A few labelled images of the same person.", values)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -33,7 +35,9 @@ def run(values: flags.FlagValues) -> None:
         raise UserError(f"--output would overwrite {source}. Choose another file.")
     check_replaceable(output)
     trained = Run(values.model_dir)
-    columns = trained.prediction_columns(source, values.probabilities, **data_flags.reading(values))
+    columns = trained.prediction_columns(
+        source, values.probabilities, personalize=values.personalize, **data_flags.reading(values)
+    )
     write_csv(output, columns)
     names, *_, errors = columns.values()
     (console.log.info if files.is_stream(output) else console.say)(

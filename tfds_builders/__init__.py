@@ -3,6 +3,7 @@
 from tfds_builders.adience.adience_dataset_builder import Adience
 from tfds_builders.base import Label, OrdinalBuilder
 from tfds_builders.biwi_head_pose.biwi_head_pose_dataset_builder import BiwiHeadPose
+from tfds_builders.columbia_gaze.columbia_gaze_dataset_builder import ColumbiaGaze
 from tfds_builders.elpv.elpv_dataset_builder import Elpv
 from tfds_builders.errors import MissingData
 from tfds_builders.gaze_capture.gaze_capture_dataset_builder import GazeCapture
@@ -19,6 +20,7 @@ from tfds_builders.utkface.utkface_dataset_builder import Utkface
 __all__ = [
     "Adience",
     "BiwiHeadPose",
+    "ColumbiaGaze",
     "Elpv",
     "GazeCapture",
     "HistoricalColor",

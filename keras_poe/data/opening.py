@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from keras_poe.config.experiment import DataConfig
 from keras_poe.data import roles
+from keras_poe.data.cells import read_numbers
 from keras_poe.data.label_file import read_table
 from keras_poe.data.locate import Locator, find_images, is_image
 from keras_poe.data.table import Table, from_frame, from_images
@@ -46,6 +49,16 @@ def open_table(
     if not len(table):
         raise UserError(" ".join([f"{table.origin} has no images.", *table.notes]))
     return table
+
+
+def numbers_of(table: Table, column: str, missing: Sequence[str] = ()) -> np.ndarray:
+    """A column's numbers, NaN where they are missing. The first unreadable one is refused."""
+    cells = table.cells(column)
+    numbers = read_numbers(cells, table.delimiter, missing)
+    for index, cause in sorted(numbers.problems.items()):
+        row = index + 1 if table.places is None else table.places[index]
+        raise UserError(f'{table.origin}, row {row}: `{column}` is "{cells[index]}", {cause}.')
+    return numbers.values
 
 
 def _grade_folders(table: Table, others: list[str], targets: Sequence[str]) -> Table:

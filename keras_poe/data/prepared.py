@@ -18,6 +18,7 @@ from keras_poe.data.seen import Seen
 from keras_poe.data.source import decode
 from keras_poe.data.store import Examples
 from keras_poe.errors import UserError
+from keras_poe.runtime.faces import model_files
 from keras_poe.runtime.preprocessing import Preprocessing
 from keras_poe.scale import Scale
 from keras_poe.text import counted, exact, listed
@@ -100,6 +101,8 @@ def read_source(
 
 def preprocessing_of(config: DataConfig, **fields: Any) -> Preprocessing:
     resize = as_size(config.resize, "data.resize") if config.resize else None
+    model_files.name_folder(config.face_models)
+    fields |= {"equalize": config.equalize, "face": config.crop == "face"}
     return Preprocessing(as_size(config.image_size), resize, **fields)
 
 
@@ -108,14 +111,15 @@ def load(manifest: Manifest, config: DataConfig, scratch: Path, **fields: Any) -
     folds = splits.count_folds(manifest, config)
     splits.check_fold(config.fold, folds)
     used = (manifest.splits != "").any(axis=1)
-    if config.max_examples and not manifest.problems and "depth" not in fields:
+    # Pictures without a face are left out, which changes the subset.
+    if config.max_examples and not (manifest.problems or config.crop or "depth" in fields):
         unknown = np.arange(len(manifest))
         used = np.any(
             [splits.plan(manifest, config, k, unknown).used for k in range(folds)], axis=0
         )
     preprocessing = preprocessing_of(config, **manifest.preprocessing | fields)
     survey = not (preprocessing.depth or preprocessing.legacy)
-    return decode(manifest, preprocessing, scratch, np.flatnonzero(used), survey)
+    return decode(manifest, preprocessing, scratch, np.flatnonzero(used), survey, True)
 
 
 def prepare(
@@ -258,6 +262,14 @@ def assemble(
         "preprocessing": examples.preprocessing.get_config(),
     }
     data = Prepared(examples, scales, statistics, metadata, notes, fingerprint, continues)
+    # A given scale can be far wider than what the model learns.
+    given = {t: x for t, x in data.train.manifest.labels.items() if t in config.scales}
+    if ranges := {
+        target: [float(np.nanmin(labels)), float(np.nanmax(labels))]
+        for target, labels in given.items()
+        if not scales[target].names and target not in config.negated
+    }:
+        metadata["label_ranges"] = ranges
     if shared := set(data.test.manifest.subjects) & set(data.train.manifest.subjects) - {""}:
         notes.append(
             f"The protocol puts {counted(len(shared), 'subject')} in both training and test."

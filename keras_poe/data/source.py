@@ -18,10 +18,13 @@ from keras_poe import console
 from keras_poe.data import copies, depth
 from keras_poe.data.manifest import Inputs, Manifest, Picture, Shapes
 from keras_poe.data.store import Examples, Store, dtype_of
+from keras_poe.errors import UserError
 from keras_poe.runtime import images
 from keras_poe.runtime.arrays import Arrays
+from keras_poe.runtime.faces.cropping import NoFace
 from keras_poe.runtime.images import BadImage
 from keras_poe.runtime.preprocessing import Preprocessing
+from keras_poe.text import counted, listed
 
 THREADS = min(16, os.cpu_count() or 1)
 Item = TypeVar("Item")
@@ -36,6 +39,7 @@ class _Decoded:
     identity: str = ""
     thumbnail: bytes = b""
     spread: tuple[float, ...] = (math.nan,) * 4
+    faceless: bool = False
 
 
 def file_bytes(content: Any) -> bytes:
@@ -75,11 +79,13 @@ def decode(
     scratch: Path,
     wanted: np.ndarray | None = None,
     survey: bool = False,
+    skip_faceless: bool = False,
 ) -> Examples:
     """Stores the examples at the increasing indices `wanted`, or lists all their problems.
 
     A file must match the hash that the manifest has for it. In a `survey`, which comes before the
-    depth is known, each deep image is given its own.
+    depth is known, each deep image is given its own. With `skip_faceless`, a picture that should
+    be cropped to a face and has none is left out of the result, with a note.
     """
     count, problems, known = len(manifest), list(manifest.problems), manifest.hashes
     wanted = np.arange(count) if wanted is None else wanted
@@ -97,7 +103,7 @@ def decode(
         np.full(count, "", object),
         np.full((count, 4), np.nan),
     )
-    examples.records[wanted] = np.arange(len(wanted))
+    stored, faceless = 0, np.zeros(count, bool)
     decoded = map_ahead(
         lambda row: _decode(row, preprocessing, True, survey), manifest.read(wanted)
     )
@@ -106,12 +112,16 @@ def decode(
         rows = zip(wanted.tolist(), bar, strict=True)
         while chunk := list(itertools.islice(rows, 32)):
             for index, found in chunk:
+                faceless[index] = skip_faceless and found.faceless
+            chunk = [(index, found) for index, found in chunk if not faceless[index]]
+            for index, found in chunk:
                 problems += [(index, cause) for cause in found.problems]
                 if known is not None and found.hash and known[index] not in ("", found.hash):
                     problems.append((index, f'"{manifest.names[index]}" has changed'))
-            if not problems:
+            if chunk and not problems:
                 indices, parts = (list(part) for part in zip(*chunk, strict=True))
                 store.append([part.arrays for part in parts])
+                examples.records[indices] = np.arange(stored, stored := stored + len(parts))
                 manifest.hashes[indices] = [part.hash for part in parts]
                 thumbnails = np.frombuffer(b"".join(part.thumbnail for part in parts), "uint8")
                 manifest.thumbnails[indices] = thumbnails.reshape(len(parts), -1)
@@ -124,12 +134,21 @@ def decode(
                 "the label file's folder, or --image_dir."
             )
         manifest.refuse(problems, remedy)
+        if 2 * faceless.sum() > len(wanted):
+            raise UserError(
+                f"{manifest.origin}: `data.crop=face` finds no face in {faceless.sum():,} of "
+                f"{len(wanted):,} images, such as {listed(list(manifest.names[faceless]), 3)}."
+            )
     except BaseException:
         store.close()
         raise
     finally:
         bar.close()
-    return examples
+    if not faceless.any():
+        return examples
+    left, names = counted(int(faceless.sum()), "image"), listed(list(manifest.names[faceless]), 3)
+    manifest.notes = [*manifest.notes, f"Left out {left} in which no face was found: {names}."]
+    return examples.subset(~faceless)
 
 
 def stream(
@@ -194,9 +213,12 @@ def _decode(
                 own = dataclasses.replace(
                     own, depth=depth.black_and_white(np.array([found.spread]))
                 )
+            if own.face and key != "image":  # A further image, as of an eye, is taken whole.
+                own = dataclasses.replace(own, face=False)
             image = own.resized(opened, value.box)
         except BadImage as error:
             found.problems.append(f'"{value.name}" {error.cause}')
+            found.faceless |= isinstance(error, NoFace)
             continue
         found.arrays[key] = np.asarray(image)
         if identify:

@@ -9,12 +9,16 @@ from PIL import Image
 
 from keras_poe.errors import UserError
 from keras_poe.runtime import images
+from keras_poe.runtime.equalizing import equalized
+from keras_poe.runtime.faces.cropping import face_box
 from keras_poe.runtime.images import BadImage, Size
 
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessing:
-    """What is done to a picture, in the order depth, box, resize, crop. Call it to do that.
+    """What is done to a picture, in the order depth, box, face, resize, equalise, crop.
+
+    Call it to do that.
 
     Attributes:
         size: The height and width that the model sees.
@@ -24,6 +28,8 @@ class Preprocessing:
             they are 0 and 65,535, or 0 and 1 for floats.
         categories: For each further input that is a category, the name of each of its places.
         legacy: Whether it is format 1's, which decodes a large JPEG at a fraction of its size.
+        equalize: Whether pictures are made grey, and their histograms equalised.
+        face: Whether pictures are cropped to their largest face.
 
     Example:
 
@@ -37,6 +43,8 @@ class Preprocessing:
     depth: tuple[float, float] | None = None
     categories: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     legacy: bool = False
+    equalize: bool = False
+    face: bool = False
 
     def __post_init__(self) -> None:
         if any(whole < part for whole, part in zip(self.stored_size, self.size, strict=True)):
@@ -76,8 +84,13 @@ class Preprocessing:
             if not self.legacy and (x0 >= image.width or y0 >= image.height or min(x1, y1) <= 0):
                 raise BadImage(f"has a box outside it, {(x0, y0, x1, y1)}")
             image = image.crop((x0, y0, x1, y1))
+        if self.face:
+            image = image.crop(face_box(image))
         gap = None if self.legacy else 1.5
-        return image.resize(self.stored_size[::-1], Image.Resampling.BILINEAR, reducing_gap=gap)
+        image = image.resize(self.stored_size[::-1], Image.Resampling.BILINEAR, reducing_gap=gap)
+        if self.equalize:
+            return Image.fromarray(equalized(np.asarray(image.convert("L")))).convert("RGB")
+        return image
 
     def crop(self, pixels: np.ndarray) -> np.ndarray:
         """The middle of images of shape `(..., *stored_size, 3)`."""
@@ -86,7 +99,9 @@ class Preprocessing:
         return pixels[..., top : top + height, left : left + width, :]
 
     def get_config(self) -> dict[str, Any]:
+        # These two are left out while they are off, so that earlier readers take the result.
         given = dataclasses.asdict(self)
+        given = {key: x for key, x in given.items() if x or key not in ("equalize", "face")}
         return {key: list(x) if isinstance(x, tuple) else x for key, x in given.items()}
 
     @classmethod

@@ -5,7 +5,16 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from keras_poe.errors import UserError
-from recipes.experiments import examples, order, order_tables, plain, poe, poe_tables, pretraining
+from recipes.experiments import (
+    examples,
+    gaze,
+    order,
+    order_tables,
+    plain,
+    poe,
+    poe_tables,
+    pretraining,
+)
 from recipes.experiments.experiment import Experiment
 from recipes.experiments.table import Table
 
@@ -13,7 +22,7 @@ _Named = TypeVar("_Named", Experiment, Table)
 
 EXPERIMENTS: dict[str, Experiment] = {
     experiment.name: experiment
-    for module in (examples, plain, poe, order, pretraining)
+    for module in (gaze, examples, plain, poe, order, pretraining)
     for experiment in module.EXPERIMENTS
 }
 TABLES = {table.name: table for table in (*poe_tables.TABLES, *order_tables.TABLES)}

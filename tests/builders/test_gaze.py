@@ -4,21 +4,17 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from PIL import Image
 
+from keras_poe.runtime.faces.finder import FaceFinder
+from keras_poe.runtime.gaze import GazeTracker
 from tests.builders.fixtures import write_fixture
 from tests.builders.fixtures.gaze import BLUE, RED
-from tfds_builders import MissingData, gaze
+from tests.gaze.scene import CAMERA, DotReader, Scene
+from tfds_builders import MissingData
+from tfds_builders.columbia_gaze import columbia_gaze_dataset_builder
 from tfds_builders.rendered_eyes.render import render
 from tfds_builders.rendered_eyes.scene import draw_shots, draw_subject
-
-
-@settings(derandomize=True, deadline=None)
-@given(st.floats(-89, 89), st.floats(-179, 179))
-def test_angles_survive_a_round_trip(pitch, yaw):
-    angles = np.array([[pitch, yaw]])
-    np.testing.assert_allclose(gaze.to_angles(gaze.to_direction(angles)), angles, atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -96,30 +92,72 @@ def test_rendered_eyes_are_seeded_and_in_range(built, build):
 
 
 def iris_center(gaze_angles=(0, 0), head_pose=(0, 0), closure=0.0):
-    """The (row, column) of a pure blue iris in a clean picture, or None if it is hidden."""
-    rng = np.random.default_rng(0)
-    subject = dataclasses.replace(
-        draw_subject(rng), iris=np.array([0, 0, 1.0]), kappa=np.zeros(2), upper_lid=9, lower_lid=9
-    )
+    """The (row, column) of what a change of the iris's shade changes, or None if it is hidden."""
+    person, shots = draw_subject(np.random.default_rng(0)), draw_shots(np.random.default_rng(0), 1)
+    wide = {"kappa": np.zeros(2), "upper_lid": 10, "lower_lid": 10, "rim": None}
+    person = dataclasses.replace(person, eyeball=np.array([0, 0, 8.0]), **wide)
     clean = {"gaze": gaze_angles, "head_pose": head_pose, "closure": closure, "shift": (0, 0)}
-    clean |= {"blur": 0.4, "noise": 0, "glint": 0, "exposure": 1, "zoom": 1}
-    shots = dataclasses.replace(
-        draw_shots(rng, 1), **{name: np.array([value], float) for name, value in clean.items()}
+    clean |= {"blur": 0.4, "glint": 0, "zoom": 1, "lid_shadow": 0}
+    shots = dataclasses.replace(shots, **{k: np.array([x], float) for k, x in clean.items()})
+    dark, light = (
+        render(dataclasses.replace(person, iris=shade), shots, np.random.default_rng(0))[0]
+        for shade in (0.0, 0.9)
     )
-    picture = render(subject, shots, rng)[0].astype(int)
-    iris = np.argwhere(picture[..., 2] > picture[..., 0] + 40)
+    iris = np.argwhere(light > dark + 30.0)
     return iris.mean(0) - [17.5, 29.5] if len(iris) else None
 
 
 def test_rendered_iris_follows_the_sign_conventions():
-    # 10.5 mm * sin(20 degrees) * 1.6 pixels/mm is 5.7 pixels; a 7 mm depth gives 3.8.
+    # 10.8 mm * sin(20 degrees) * 1.6 pixels/mm is 5.9 pixels, and a depth of 8 mm gives 4.4. Up
+    # and down, both are 2.3 mm shorter.
     assert iris_center() == pytest.approx([0, 0], abs=0.5)
-    assert iris_center((20, 0)) == pytest.approx([-5.7, 0], abs=1)
-    assert iris_center((0, 20)) == pytest.approx([0, -5.7], abs=1)
-    assert iris_center(head_pose=(0, 20)) == pytest.approx([0, 3.8], abs=1)
+    assert iris_center((20, 0)) == pytest.approx([-4.7, 0], abs=1)
+    assert iris_center((0, 20)) == pytest.approx([0, -5.9], abs=1)
+    assert iris_center(head_pose=(0, 20)) == pytest.approx([0, 4.4], abs=1)
+    assert iris_center(head_pose=(20, 0)) == pytest.approx([3.1, 0], abs=1)
     assert iris_center(closure=1.0) is None
 
 
-def test_about_an_eighth_of_rendered_eyes_are_ambiguous():
+def test_some_rendered_eyes_are_ambiguous():
     shots = draw_shots(np.random.default_rng(0), 5000)
-    assert 0.10 < np.mean((shots.closure > 0.8) | (shots.blur > 3)) < 0.15
+    assert 0.05 < np.mean((shots.closure > 0.8) | (shots.blur > 3)) < 0.09
+
+
+def test_columbia_gaze_cuts_the_trackers_patches_and_labels_what_they_show(
+    build, manual_dir, monkeypatch
+):
+    # Each photograph's first pixel tells the stand-in for the face models which it is.
+    shots = {"0001_2m_-15P_10V_-10H": 5, "0002_2m_30P_-10V_15H": -8, "0003_2m_0P_0V_5H": 0}
+    scenes = {}
+    for index, (stem, roll) in enumerate(shots.items()):
+        turn, up, right = (int(part[:-1]) for part in stem.split("_")[2:])
+        scenes[index] = scene = Scene((up, -right), (0, -turn, roll), (0, 0, 600))
+        frame = scene.frame
+        frame[0, 0] = index
+        (folder := manual_dir / "Columbia Gaze Data Set" / stem[:4]).mkdir(parents=True)
+        Image.fromarray(frame).save(folder / f"{stem}.jpg", "PNG")
+    Image.new("RGB", (64, 48), "white").save(folder / "0003_2m_0P_0V_0H.jpg")
+    Image.new("RGB", (64, 48)).save(folder / "sheet.jpg")
+    shutil.make_archive(
+        manual_dir / "columbia_gaze_data_set", "zip", manual_dir, folder.parent.name
+    )
+    shutil.rmtree(folder.parent)
+
+    def landmarks(_, photo):
+        return getattr(scenes.get(photo.getpixel((0, 0))[0]), "landmarks", None)
+
+    monkeypatch.setattr(FaceFinder, "__init__", lambda _: None)
+    monkeypatch.setattr(FaceFinder, "landmarks", landmarks)
+    monkeypatch.setattr(columbia_gaze_dataset_builder, "Camera", lambda *_: CAMERA)
+    data = build("columbia_gaze")
+    assert data.skipped == {"no face found": 1, "unrecognised file name": 1}
+    for stem, scene, split in zip(
+        shots, scenes.values(), ("test", "validation", "train"), strict=True
+    ):
+        seen = GazeTracker(DotReader(), camera=CAMERA).estimate(scene.frame, scene.landmarks)
+        for eye, side in zip(seen.eyes, "RL", strict=True):
+            example = data.examples[f"{stem}_{side}.png"]
+            assert example["split"] == split and (example["image"][..., 0] == eye.patch).all()
+            labels = [example["gaze_pitch"], example["gaze_yaw"]]
+            assert labels == pytest.approx(eye.angles.value, abs=1)
+            assert example["head_pose"] == pytest.approx([0, eye.view.head_pose[1]], abs=1e-3)

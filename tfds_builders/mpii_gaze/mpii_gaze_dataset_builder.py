@@ -9,6 +9,7 @@ import pandas as pd
 import tensorflow_datasets as tfds
 from scipy.spatial.transform import Rotation
 
+from keras_poe.runtime.gaze.angles import to_angles
 from tfds_builders import annotations, gaze, images, splits
 from tfds_builders.base import Example, Examples, vector
 from tfds_builders.errors import Unusable
@@ -44,7 +45,7 @@ def read_day(data: bytes) -> dict[tuple[str, str], Example]:
             raise Unusable("unreadable .mat file") from error
         finite = np.isfinite(directions + rotations).all(axis=1)
         facing = Rotation.from_rotvec(np.where(finite[:, None], rotations, 0)).apply([0, 0, -1])
-        gazes, heads = (gaze.to_angles(vectors) * [1, mirror] for vectors in (directions, facing))
+        gazes, heads = (to_angles(vectors) * [1, mirror] for vectors in (directions, facing))
         for index in np.flatnonzero(finite):
             eyes[names[index], side] = {
                 "image": patches[index, :, ::mirror],

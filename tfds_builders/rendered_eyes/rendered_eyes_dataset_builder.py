@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
+from keras_poe.runtime.equalizing import equalized
+from keras_poe.runtime.gaze.patches import HEIGHT, WIDTH
 from tfds_builders import images
 from tfds_builders.base import Examples, OrdinalBuilder, vector
 from tfds_builders.gaze import GAZE_LABELS
-from tfds_builders.rendered_eyes.render import HEIGHT, WIDTH, render
+from tfds_builders.rendered_eyes.render import render
 from tfds_builders.rendered_eyes.scene import draw_shots, draw_subject
 
 
@@ -22,13 +24,14 @@ class RenderedEyesConfig(tfds.core.BuilderConfig):
 
 
 class RenderedEyes(OrdinalBuilder):
-    """Rendered 36x60 patches of a left eye with known gaze and head pose; needs no download."""
+    """Rendered grey 36x60 patches of a left eye, with gaze and head pose; needs no download."""
 
+    VERSION = tfds.core.Version("2.0.0")
     BUILDER_CONFIGS = [
         RenderedEyesConfig(
             name="default",
-            description="8,000 / 1,000 / 2,000 pictures of 160 / 40 / 50 subjects.",
-            sizes={"train": (160, 50), "validation": (40, 25), "test": (50, 40)},
+            description="16,000 / 1,000 / 2,000 pictures of 1,000 / 100 / 200 subjects.",
+            sizes={"train": (1000, 16), "validation": (100, 10), "test": (200, 10)},
         ),
         RenderedEyesConfig(
             name="tiny",
@@ -56,7 +59,7 @@ class RenderedEyes(OrdinalBuilder):
         for subject in subjects:
             rng = np.random.default_rng([self.builder_config.seed, subject])
             person, shots = draw_subject(rng), draw_shots(rng, pictures)
-            for index, pixels in enumerate(render(person, shots, rng)):
+            for index, pixels in enumerate(equalized(render(person, shots, rng))):
                 name = f"s{subject:03d}_{index:03d}.png"
                 example = {
                     "image": images.png(pixels),
@@ -64,7 +67,7 @@ class RenderedEyes(OrdinalBuilder):
                     "subject": f"s{subject:03d}",
                     "gaze_pitch": shots.gaze[index, 0],
                     "gaze_yaw": shots.gaze[index, 1],
-                    "head_pose": shots.head_pose[index].astype(np.float32),
+                    "head_pose": (shots.head_pose + shots.pose_error)[index].astype(np.float32),
                     "blur": shots.blur[index],
                     "closure": shots.closure[index],
                 }
