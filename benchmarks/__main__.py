@@ -17,9 +17,18 @@ from keras_poe import console, files
 
 # Each part's module and function, which returns the rows of its table.
 PARTS = {
+    "presets": ("presets", "errors"),
+    "preset_times": ("presets", "times"),
     "accuracy": ("accuracy", "errors"),
-    "uncertainty": ("accuracy", "uncertainty"),
-    "time_to_accuracy": ("accuracy", "time_to_accuracy"),
+    "uncertainty": ("uncertainty", "scores"),
+    "familiarity": ("uncertainty", "familiarity"),
+    "damage": ("uncertainty", "damage"),
+    "ages": ("uncertainty", "ages"),
+    "suspects": ("uncertainty", "suspects"),
+    "gaze": ("gaze", "accuracy"),
+    "gaze_geometry": ("gaze", "geometry"),
+    "gaze_speed": ("gaze", "speed"),
+    "face_crop": ("gaze", "face_crop"),
     "own_fit": ("life", "own_fit"),
     "more_labels": ("life", "more_labels"),
     "new_camera": ("life", "new_camera"),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import statistics
 import subprocess
 import time
@@ -9,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from benchmarks.budget import BATCH_SIZE, BUDGETS
+from benchmarks.budget import BATCH_SIZE, BUDGETS, PeerRun
 from keras_poe import files
 from keras_poe.config import overrides
 from keras_poe.config.experiment import ExperimentConfig
@@ -17,6 +18,7 @@ from keras_poe.data import prepared
 from keras_poe.data.run_folder import RunFolder
 from keras_poe.run import render
 from keras_poe.training import session
+from keras_poe.training.hardware import choose
 from recipes.data_flags import read_builder
 
 ROOT = Path(__file__).parents[1]
@@ -33,13 +35,14 @@ class Setup:
         return self.data_dir / name / "labels.csv"
 
     def budget_config(self, name: str, seed: int = 0) -> ExperimentConfig:
-        """The default settings, at a data set's budget."""
+        """ResNet-18 with its default settings, at a data set's budget."""
         budget = BUDGETS[name]
         return configure(
             {
                 "data.path": str(self.labels(name)),
                 "data.targets": list(budget.targets),
                 "data.image_size": budget.image_size,
+                "model.backbone": "resnet18",
                 "data.mirror": True,
                 "data.mirror_negates": budget.mirror_negates,
                 "trainer": {"epochs": budget.epochs, "batch_size": BATCH_SIZE, "seed": seed},
@@ -64,13 +67,49 @@ class Setup:
             subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
         )
 
-    def peer_run(self, name: str, method: str, seed: int, folder: str = "peer") -> dict[str, Any]:
-        """The results of the peer's training. Those from an earlier call are used as they are."""
-        path = self.output_dir / folder / f"{name}-{method}-{seed}.json"
+    def peer_run(self, run: PeerRun, timed: bool = False) -> dict[str, Any]:
+        """The peer's results, in our precision. Those from an earlier call are used as they are.
+
+        A `timed` run is on the CPU, as ours are.
+        """
+        path = self.output_dir / "peer" / f"{run.name}{'-timed' * timed}.json"
         if not path.exists():
-            settings = {"data_dir": self.data_dir, "set": name, "method": method, "seed": seed}
-            self.peer("train", f"--output={path}", *(f"--{k}={v}" for k, v in settings.items()))
+            policy = choose(configure({"model.backbone": run.network})).policy
+            command = [self.peer_python, "-m", "benchmarks.peer.train", f"--output={path}"]
+            command += [f"--data_dir={self.data_dir}", f"--run={json.dumps(vars(run))}"]
+            command.append(f"--precision={policy.removeprefix('mixed_')}")
+            times = timed_command(command, on_cpu=timed)
+            files.write_json(path, files.read_json(path) | times)
         return files.read_json(path)
+
+    def best_peer(self, choices: list[PeerRun]) -> int:
+        """The index of the one with the least validation error."""
+        errors = [sum(self.peer_run(run)["validation"].values()) for run in choices]
+        return errors.index(min(errors))
+
+
+def timed_command(command: list[str], on_cpu: bool = True) -> dict[str, float]:
+    """Seconds from a command's start to its last line about an epoch, and to its end."""
+    started, trained, lines = time.perf_counter(), 0.0, []
+    with subprocess.Popen(
+        command,
+        cwd=ROOT,
+        env=os.environ | ({"CUDA_VISIBLE_DEVICES": ""} if on_cpu else {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        for line in process.stdout or ():
+            lines.append(line)
+            trained = time.perf_counter() - started if line.startswith("Epoch") else trained
+    if process.returncode:
+        raise RuntimeError(f"{command} failed:\n{''.join(lines[-20:])}")
+    return {"training_seconds": trained, "seconds": time.perf_counter() - started}
+
+
+def spread(values: list[float]) -> str:
+    mean = f"{statistics.mean(values):.3g}"
+    return f"{mean} ± {statistics.stdev(values):.2g}" if len(values) > 1 else mean
 
 
 def configure(*changes: Mapping[str, Any]) -> ExperimentConfig:

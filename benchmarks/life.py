@@ -14,7 +14,12 @@ from benchmarks.budget import BUDGETS
 from benchmarks.common import Row, Setup
 
 _EPOCHS = BUDGETS["utkface"].epochs
-_SETTINGS = {"data.image_size": 64, "data.mirror": True, "trainer.epochs": _EPOCHS}
+_SETTINGS = {
+    "model.backbone": "resnet18",
+    "data.image_size": 64,
+    "data.mirror": True,
+    "trainer.epochs": _EPOCHS,
+}
 _CAST = np.array([0.3, 1.0, 2.2])  # A factor for each channel.
 
 

@@ -24,6 +24,7 @@ _MISSES_IN_A_BAND = 3  # A band or group has enough examples if this many misses
 _STEP_OFF = 1 - 5e-4  # From the deciding example's edge, where rounding in an export could drop it.
 # With this confidence, the misses are at most this many times those allowed.
 _CONFIDENCE, _EXCESS = 0.95, 1.2
+_LEAST_MISSES = 0.2  # Of those allowed. Aiming higher would let a few outliers set every interval.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,8 +40,8 @@ class Rule:
         """From its fields as JSON holds them: in order, or by name among others."""
         if isinstance(stored, Mapping):
             stored = stored["coverage"], stored["price"], stored.get("bands", ())
-        coverage, price, bands, *_ = *stored, ()
-        return cls(coverage, price, tuple((first, tail) for first, tail in bands))
+        bands = stored[2] if len(stored) > 2 else ()
+        return cls(stored[0], stored[1], tuple((first, tail) for first, tail in bands))
 
     def is_like(self, other: "Rule") -> bool:
         """Whether they are equal, apart from rounding."""
@@ -110,11 +111,16 @@ def fit(
         probabilities, prediction, values, scale, coverage, coverage_by
     )
     deviations = stats.t.ppf(_CONFIDENCE, subjects.max() or len(values))
+    # A new subject may be the worst of them all (Lee, Barber and Willett 2023).
+    people = subjects.max() + 1
+    wanted = min(coverage * (people + 1) / people, 1 - _LEAST_MISSES * (1 - coverage))
     for aim in np.linspace(coverage, 1, 21).round(9).tolist():
         rule = rule_for(aim)
-        held = covered(values, *rule.intervals(probabilities, prediction, scale), scale.slack)
+        lower, upper = rule.intervals(probabilities, prediction, scale)
+        held = covered(values, lower, upper, scale.slack)
         least = held.mean() - deviations * risk.standard_error(held.astype("float64"), subjects)
-        if not least < 1 - _EXCESS * (1 - coverage) or held[inside].all():
+        enough = held.mean() >= wanted and not least < 1 - _EXCESS * (1 - coverage)
+        if enough or held[inside].all():
             break
     return rule
 

@@ -72,7 +72,7 @@ def abstention_threshold(
     Example:
 
     >>> abstention_threshold(np.arange(100.0), np.repeat([0, 4], 50), 1.0, span=4)
-    (55.5, 0.56)
+    (52.5, 0.53)
     """
     if not 0 < tolerable_error < math.inf:
         raise UserError(

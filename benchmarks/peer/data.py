@@ -4,21 +4,21 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 from PIL import Image
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor
 
-from benchmarks.budget import MAX_SHIFT, Budget
+from benchmarks import subsets
+from benchmarks.budget import BUDGETS, MAX_SHIFT, PeerRun
 
 MEAN = 255 * torch.tensor(IMAGENET_DEFAULT_MEAN)
 STD = 255 * torch.tensor(IMAGENET_DEFAULT_STD)
 
 
-def load_split(label_file: Path, split: str, budget: Budget) -> tuple[Tensor, Tensor]:
+def load_split(label_file: Path, split: str, run: PeerRun, device: str) -> tuple[Tensor, Tensor]:
     """Images as uint8 `(n, height, width, 3)`, and the ranks of their labels `(n, targets)`."""
-    table = pd.read_csv(label_file)
+    table, budget = subsets.read(label_file, run.examples, run.seed), BUDGETS[run.set]
     table = table[table["split"] == split]
     if table.empty:
         raise ValueError(f"{label_file} has no rows whose `split` is {split!r}.")
@@ -33,26 +33,25 @@ def load_split(label_file: Path, split: str, budget: Budget) -> tuple[Tensor, Te
         ranks.append(np.searchsorted(levels, table[target]))
 
     def decode(name: str) -> np.ndarray:
-        size = budget.image_size[::-1]
+        size = run.height * budget.image_size[1] // budget.image_size[0], run.height
         with Image.open(label_file.parent / name) as image:
             return np.asarray(image.convert("RGB").resize(size, Image.Resampling.BILINEAR))
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         images = np.stack(list(pool.map(decode, table["image"])))
-    return torch.from_numpy(images), torch.from_numpy(np.stack(ranks, axis=1))
+    return torch.tensor(images, device=device), torch.tensor(np.stack(ranks, 1), device=device)
 
 
-def augment(images: Tensor, mirror: bool) -> Tensor:
-    """Shifts each image of a batch by its own offset, repeating edges, and mirrors about half."""
+def augment(images: Tensor, mirrored: Tensor) -> Tensor:
+    """Shifts each image of a batch by its own offset, repeating edges, and mirrors some."""
     count, height, width, _ = images.shape
     down, right = torch.randint(-MAX_SHIFT, MAX_SHIFT + 1, (2, count, 1))
     rows = (torch.arange(height) + down).clamp(0, height - 1)
     columns = (torch.arange(width) + right).clamp(0, width - 1)
-    if mirror:
-        columns = torch.where(torch.rand(count, 1) < 0.5, columns.flip(1), columns)
+    columns = torch.where(mirrored[:, None], columns.flip(1), columns)
     return images[torch.arange(count)[:, None, None], rows[:, :, None], columns[:, None, :]]
 
 
 def normalize(images: Tensor) -> Tensor:
     """The backbone's input: float32 `(n, 3, height, width)`, stored channels last."""
-    return ((images - MEAN) / STD).permute(0, 3, 1, 2)
+    return ((images - MEAN.to(images.device)) / STD.to(images.device)).permute(0, 3, 1, 2)

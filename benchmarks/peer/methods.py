@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from dlordinal.losses import CORNLoss, TriangularLoss
+from dlordinal.losses import CORNLoss
 from torch import Tensor, nn
 
 Loss = Callable[[Tensor, Tensor], Tensor]
@@ -49,23 +49,4 @@ METHODS = {
     "cross_entropy": Method(lambda _: nn.CrossEntropyLoss(), softmax_survival, per_threshold=False),
     "ranking": Method(lambda _: ranking_loss, ranking_survival, per_threshold=True),
     "corn": Method(CORNLoss, corn_survival, per_threshold=True),
-    "triangular": Method(
-        lambda levels: TriangularLoss(nn.CrossEntropyLoss(), levels),
-        softmax_survival,
-        per_threshold=False,
-    ),
 }
-
-
-def level_probabilities(survival: Tensor) -> Tensor:
-    """The probability of each level, from P(rank > k) of shape `(batch, levels - 1)`."""
-    ones = torch.ones_like(survival[:, :1])
-    return -survival.diff(dim=1, prepend=ones, append=1 - ones)
-
-
-def median_and_spread(survival: Tensor, levels: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    """The median and standard deviation of each predicted distribution, in the levels' units."""
-    values = torch.tensor(levels, dtype=survival.dtype)
-    probabilities = level_probabilities(survival).clamp(min=0)
-    deviations = values - (probabilities @ values)[:, None]
-    return values[(survival > 0.5).sum(1)], (probabilities * deviations**2).sum(1).sqrt()

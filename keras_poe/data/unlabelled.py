@@ -29,7 +29,7 @@ def read_unlabelled(config: DataConfig, data: Prepared) -> Examples:
     held_out = seen.where(seen.exposures != TRAIN).overlap(examples.manifest).any > 0
     log.info("Learning from %s too.", counted(int((~held_out).sum()), "unlabelled image"))
     if held_out.any():
-        count, names = counted(int(held_out.sum()), "other"), listed(manifest.names[held_out], 3)
+        count, names = counted(int(held_out.sum()), "other"), listed([*manifest.names[held_out]], 3)
         log.info(
             "Left out %s, as validation or test holds them or their subject: %s.", count, names
         )

@@ -27,7 +27,7 @@ def findings(summary: Summary) -> list[str]:
 def _error(target: Summary) -> Iterator[str]:
     mae, constant = target["mae"], target["baseline_mae"]
     if constant and mae > 0.95 * constant:
-        verdict = "worse than" if mae > constant else "hardly better than"
+        verdict = "worse than" if mae > 1.01 * constant else "hardly better than"
         yield (
             f"the model is {verdict} a constant guess, with a mean error of "
             f"{number(mae, target['unit'])} against {number(constant)}. Do not rely on it for "

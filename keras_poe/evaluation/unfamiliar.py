@@ -16,10 +16,11 @@ def advice(unfamiliar: int, count: int) -> list[str]:
     if unfamiliar <= _MANY * count:
         return []
     return [
-        f"{unfamiliar:,} of {count:,} images are unfamiliar: unlike those that the model was "
-        "trained and calibrated on. Their predictions cannot be trusted, and their intervals span "
-        "the scale. Check that they are the right pictures, cropped as in training. For a new "
-        "camera or site, label some and run `calibrate` on them, or continue training with them."
+        f"Unfamiliar images: {unfamiliar:,} of {count:,}. They are unlike those that the model "
+        "was trained and calibrated on, so their predictions cannot be trusted, and their "
+        "intervals span the scale. Check that they are the right pictures, cropped as in training. "
+        "For a new camera or site, label some and run `calibrate` on them, or continue training "
+        "with them."
     ]
 
 
@@ -31,7 +32,7 @@ class Watch:
 
     def add(self, result: Mapping[str, Any], usable: Any = slice(None)) -> Mapping[str, Any]:
         if self.count >= _EARLY and self.unfamiliar > 2 * _MANY * self.count:
-            self.say("So far, ")
+            self.say(" The rest are still being read.")
         if self.key in result:
             flags = np.asarray(result[self.key])[usable]
             self.unfamiliar, self.count = (
@@ -40,7 +41,7 @@ class Watch:
             )
         return result
 
-    def say(self, start: str = "") -> None:
+    def say(self, end: str = "") -> None:
         for sentence in [] if self.said else advice(self.unfamiliar, self.count):
-            log.warning("%s%s", start, sentence)
+            log.warning("%s%s", sentence, end)
             self.said = True

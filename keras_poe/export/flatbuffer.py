@@ -39,6 +39,8 @@ def set_signature(model: Model, inputs: Sequence[str], outputs: Sequence[str]) -
     # The converter's names list every fused operation, and take a tenth of a small file.
     for index, tensor in enumerate(graph.tensors):
         tensor.name = str(index)
+        # LiteRT.js takes no input whose batch axis is marked open. Interpreters still resize it.
+        tensor.shapeSignature = None
     signature = schema.SignatureDefT()
     signature.signatureKey, signature.subgraphIndex = SIGNATURE, 0
     signature.inputs = name_all(inputs, graph.inputs)

@@ -81,12 +81,13 @@ def fit(model: Any, held_out: HeldOut, promises: Promises, target: str) -> Calib
     )
     known = ~np.isnan(values := held_out.values[target])
     examples_to_cover(int(known.sum()), coverage, target)  # type: ignore[arg-type]
+    groups: Any = coverage_by
     return model.decoder(target).fit_calibration(
         held_out.logits[target][known],
         values[known],
         coverage,
         tolerable_error,
-        np.asarray(coverage_by)[known] if np.shape(coverage_by) == known.shape else coverage_by,
+        np.asarray(groups)[known] if np.shape(groups) == known.shape else groups,
         risk.numbered(promises.subjects, len(known))[known],
         [decision for decision in promises.decisions if decision.target == target],
     )

@@ -64,7 +64,7 @@ def watched(x: Any) -> tuple[Any, Callable[[], Any]]:
     if isinstance(x, keras.utils.PyDataset):
         count = x.num_batches
         order = np.random.default_rng(0).permutation(count).tolist() if count else itertools.count()
-        return x, lambda: of_batches(x[index][0] for index in order)
+        return x, lambda: of_batches(batch[0] for batch in map(x.__getitem__, order))
     if all(hasattr(array, "shape") for array in keras.tree.flatten(x)):
         return x, lambda: of_batches([x])
     return x, lambda: None

@@ -37,9 +37,9 @@ def survey(model: Any, inputs: Any, subjects: Any = None) -> None:
         moved = features_of(rows, lambda x, i: _damaged(x, i % len(damage.KINDS), random))
         _fit_drift(model, features, rows, moved)
     means = model.mean_embedding(model.embedding_of(features))
-    described = map(np.asarray, model.familiarity.describe(means, model.raw_inputs(inputs)))
+    views, vectors = map(np.asarray, model.familiarity.describe(means, model.raw_inputs(inputs)))
     layout, subjects = model.familiarity.layout, risk.numbered(subjects, count)
-    model.familiarity.set_known(references.from_training(*described, subjects, layout))
+    model.familiarity.set_known(references.from_training(views, vectors, subjects, layout))
 
 
 def _damaged(batch: Any, kind: int, random: np.random.Generator) -> Any:

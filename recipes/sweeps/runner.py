@@ -11,6 +11,7 @@ import keras
 
 from keras_poe import console, files
 from keras_poe import run as pipeline
+from keras_poe.config import presets
 from keras_poe.config.experiment import ExperimentConfig
 from keras_poe.console import log
 from keras_poe.data import prepared as data
@@ -58,6 +59,7 @@ class Runner:
     def run(self) -> Outcomes:
         by_source: dict[str, list[Variant]] = {}
         for variant in self.variants:
+            variant.config = self._resolved(variant)
             by_source.setdefault(repr(variant.config.data), []).append(variant)
             first = _Run(variant, 0, 0)
             first.folder.check(first.config)
@@ -73,6 +75,13 @@ class Runner:
                 with contextlib.closing(data.load(manifest, settings, folder)) as source:
                     self._run_on(source, variants)
         return self.outcomes
+
+    def _resolved(self, variant: Variant) -> ExperimentConfig:
+        """With what its preset decides, since that may change how the images are decoded."""
+        config = _Run(variant, 0, 0).folder.with_own_defaults(variant.config)
+        if not presets.chosen(config):
+            return config
+        return session.resolved(config, data.read_source(config.data, None, read_builders))
 
     def _run_on(self, source: Examples, variants: list[Variant]) -> None:
         settings = variants[0].config.data

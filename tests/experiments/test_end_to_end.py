@@ -140,6 +140,7 @@ def test_the_default_set_holds_every_builder_and_backbone():
         return {config.data.builder, config.data.test_builder, config.model.backbone}
 
     covered = {"morph2", "imdb_wiki"}  # By the sweep above.
+    covered.add("columbia_gaze")  # It needs face models; tests/builders stands in for them.
     for name, settings in COVERING.items():
         covered |= parts(config_of(name, as_flag(settings)))
     assert covered >= {part for name in EXPERIMENTS for part in parts(config_of(name))}

@@ -51,12 +51,11 @@ def test_coverage_holds_and_width_follows_the_noise(case, coverage):
 def test_the_quantile_is_the_finite_sample_one():
     scale, link = CASES["binned"]
     decoder = poe.layers.OrdinalDecoder(scale, link)
-    logits, labels, _ = simulate(scale, link, 40, 0)
-    decoder.calibrate(logits, labels, 0.9)
+    logits, labels, _ = simulate(scale, link, 800, 0)
+    decoder.calibrate(logits, labels, 0.9, coverage_by="average")
     out = decoder(logits)
-    assert (
-        poe.scale.covered(labels, out["lower"], out["upper"], scale.slack).sum() == 37
-    )  # ⌈41 × 0.9⌉
+    held = poe.scale.covered(labels, out["lower"], out["upper"], scale.slack)
+    assert held.sum() == 721  # ⌈801 × 0.9⌉
 
 
 def test_labels_that_the_model_rules_out_give_the_whole_scale():
@@ -71,11 +70,11 @@ def test_labels_that_the_model_rules_out_give_the_whole_scale():
 def test_abstention_keeps_the_error_tolerable():
     scale, link = CASES["discrete"]
     decoder = poe.layers.OrdinalDecoder(scale, link)
-    found = decoder.calibrate(*simulate(scale, link, 1500, 0)[:2], tolerable_error=1.5)
+    found = decoder.calibrate(*simulate(scale, link, 5000, 0)[:2], tolerable_error=2.0)
     logits, labels, _ = simulate(scale, link, 4000, 1)
     out = decoder(logits)
     accepted, errors = out["accepted"].numpy(), np.abs(out["prediction"] - labels)
-    assert 1.3 < errors[accepted].mean() < 1.55 < errors.mean()
+    assert 1.6 < errors[accepted].mean() < 2.0 < errors.mean()
     assert accepted.mean() == pytest.approx(found.accepted_share, abs=0.04)
     assert decoder.calibrate(logits, labels, tolerable_error=0.01).accepted_share == 0
     assert not np.any(decoder(logits)["accepted"])
@@ -137,7 +136,8 @@ def custom_step(model):
 def test_training_erases_the_calibration_and_its_outputs(model, train):
     uncalibrated = {"y", "y_std", "y_probabilities"}
     found = model.calibrate(X, Y, tolerable_error=5.0)
-    assert set(model.predict_on_batch(X)) - uncalibrated == {"y_lower", "y_upper", "y_accepted"}
+    added = {"y_lower", "y_upper", "y_accepted", "familiar"}
+    assert set(model.predict_on_batch(X)) - uncalibrated == added
     model.test_on_batch(X, Y)
     assert model.calibration == found
     train(model)

@@ -163,6 +163,8 @@ def test_defaults_are_the_librarys():
     library = {
         n: p.default for part in parts for n, p in inspect.signature(part).parameters.items()
     }
+    own = poe.OrdinalRegressor(poe.layers.GaussianDense(1), {"y": poe.Scale([0, 1])}).embedding
+    library["noise"] = own.noise
     for name, value in vars(model.embedding).items():
         assert name == "enabled" or value == library[name]
 

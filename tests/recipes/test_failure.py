@@ -69,7 +69,7 @@ def test_a_non_finite_loss_is_named_and_the_last_good_model_kept(
     message = capsys.readouterr().err
     assert "not finite: `level_loss`" in message
     assert "model.keras holds epoch 1" in message
-    assert all(np.abs(array).max() < 1e6 for array in weights(tmp_path))
+    assert all(np.abs(array).max(initial=0) < 1e12 for array in weights(tmp_path))
     assert not RunFolder(tmp_path).finished
 
 

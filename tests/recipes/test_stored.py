@@ -85,7 +85,11 @@ def test_an_interrupted_format_1_run_ends_as_it_would_have(released, capsys):
         cli.main(["train", "--config_file=interrupted/config.yaml", "--model_dir=interrupted"]) == 0
     )
     assert "from step 9" in capsys.readouterr().err
-    assert_predicts("interrupted", released)
+    assert_predicts("interrupted", released.loc[:, ~released.columns.str.endswith(("wer", "per"))])
+    # Intervals from so few examples now allow for bad luck.
+    found = poe.load("interrupted").predict("photos/labels.csv")
+    assert (found["level_lower"] <= released["level_lower"]).all()
+    assert (found["level_upper"] >= released["level_upper"]).all()
 
 
 def test_a_format_1_run_knows_its_images_after_its_label_file_has_gone(released):

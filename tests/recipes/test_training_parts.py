@@ -59,16 +59,10 @@ def test_two_epochs_show_both_sides_of_each_image(examples):
     assert sorted(pans) == [*range(-21, 0), *range(1, 22)]
 
 
-def test_only_blurred_images_get_doubtful_labels(examples):
-    batches = make_batches(examples, augment={"blur_share": 0.5, "blur": 0.5, "blur_doubt": 1})
-    pairs = [batches.read(step) for step in range(6)]
-    images = np.concatenate([inputs["image"] for inputs, _ in pairs])
-    ages = np.concatenate([labels["age"] for _, labels in pairs])
-    sharp = (images[:, :, 4] == 0).all(axis=(1, 2)) & (images[:, 0, 0, 0] > 10)
-    blurred = images[:, 0, 7, 0] > 0
-    np.testing.assert_array_equal(ages[sharp], images[sharp, 0, 0, 0])
-    assert ages[blurred].min() < 0  # No true label is.
-    assert poe.Scale.range(-21, 21).contains(ages).all()
+def test_a_share_of_the_images_is_blurred(examples):
+    batches = make_batches(examples, augment={"blur_share": 0.5, "blur": 0.5})
+    images = np.concatenate([batches.read(step)[0]["image"] for step in range(24)])
+    assert 0.3 < np.mean(images[:, 0, 4, 0] > 0) < 0.55
 
 
 def test_the_default_rate_follows_the_backbone_and_the_heads_does_not():

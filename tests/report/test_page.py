@@ -53,7 +53,8 @@ def page():
 
 def test_every_section_is_there_and_in_the_contents(page):
     assert " ".join(page.sections) == (
-        "metrics training errors uncertainty intervals blur embeddings thresholds images settings"
+        "metrics groups training errors uncertainty intervals blur embeddings thresholds images "
+        "settings"
     )
     assert [link["href"] for link in page.find("a")] == [f"#{name}" for name in page.sections]
     assert len(page.plots) == page.text.count("How to read it.") == 24

@@ -83,7 +83,7 @@ def test_a_label_on_a_float32_bound_is_covered():
 
 def test_a_diverged_model_has_no_statistics():
     target = bare_target([0, 1], [np.nan, 1], [1, 2], metrics={"accuracy": np.float32("nan")})
-    assert set(summary_of(target).values()) == {None, "", 2}  # The unit, and the count.
+    assert {key: x for key, x in summary_of(target).items() if x} == {"examples": 2}
 
 
 @quick

@@ -1,0 +1,117 @@
+"""What each preset decides, and their runs from end to end."""
+
+import logging
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import keras_poe as poe
+from keras_poe.backbones.networks import mobilenet_v4, resnet, transformer
+from keras_poe.config import checks, overrides, presets
+from keras_poe.config.experiment import ExperimentConfig, as_size
+from keras_poe.config.presets import Shape
+from keras_poe.data.run_folder import RunFolder
+from keras_poe.training.checkpoint import Checkpoints
+from tests.library.support import quick
+from tests.recipes.photos import LEARNS, frame_of, write_photos
+
+PHOTOS = Shape(1000, 480, 640)
+
+
+def applied(shape=PHOTOS, **changes):
+    return presets.applied(overrides.override(ExperimentConfig(), changes), shape)
+
+
+@quick
+@given(
+    st.sampled_from(["accurate", "fast", "phone"]),
+    st.integers(1, 10**7),
+    st.integers(1, 5000),
+    st.floats(0.1, 10),
+)
+def test_any_data_gets_valid_settings_and_keeps_its_shape(preset, count, height, aspect):
+    config = applied(Shape(count, height, height * aspect), preset=preset)
+    checks.check(config)
+    rows, columns = as_size(config.data.image_size)
+    assert columns / rows == pytest.approx(min(max(aspect, 0.25), 4), rel=0.3)
+    fewer = applied(Shape(1 + count // 10, height, height * aspect), preset=preset)
+    assert fewer.trainer.epochs >= config.trainer.epochs >= 1
+
+
+def test_the_default_is_a_transformer_unless_the_pictures_are_tiny():
+    assert (applied().preset, applied().model.backbone) == ("accurate", "dinov2_small")
+    assert applied(Shape(1000, 36, 60)).model.backbone == "resnet18"
+    assert applied(data={"image_size": 128}).model.backbone == "resnet18"
+
+
+def test_what_is_given_stays():
+    assert applied(trainer={"epochs": 77}).trainer.epochs == 77
+    own = applied(model={"backbone": "resnet50"})
+    assert (own.preset, own.trainer) == ("", ExperimentConfig().trainer)
+    assert applied(preset="fast", model={"backbone": "resnet50"}).model.backbone == "resnet50"
+
+
+@pytest.fixture
+def shallow(monkeypatch):
+    """The first blocks of each pretrained network."""
+    stages = resnet._resnet
+    monkeypatch.setattr(resnet, "_resnet", lambda x, branch, depths: stages(x, branch, (1,)))
+    monkeypatch.setattr(transformer, "_BLOCKS", 2)
+    monkeypatch.setattr(mobilenet_v4, "_STAGES", {2: (96, [(5, 192, 5)]), 3: (128, [(3, 576, 3)])})
+
+
+def test_phone_learns_from_accurate_and_unlabelled_images_and_resumes_on_two_replicas(
+    shallow, tmp_path, monkeypatch, caplog
+):
+    table = frame_of(write_photos(tmp_path / "labelled", 90, size=(90, 90)))
+    more = frame_of(write_photos(tmp_path / "more", 12, seed=1, subjects="u"))
+    pd.concat([table, more])[["image"]].to_csv(tmp_path / "unlabelled.csv", index=False)
+    settings = {
+        "data.unlabelled": str(tmp_path / "unlabelled.csv"),
+        "trainer.epochs": 2,
+        "runtime": {"cpu_devices": 2, "report": False, "precision": "float32"},
+    }
+    save, stops = Checkpoints.save, ["teacher"]
+
+    def save_and_stop(self, *arguments):
+        save(self, *arguments)
+        if self.folder.parent.name in stops:
+            stops.clear()
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoints, "save", save_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        poe.train(table, "level", tmp_path / "run", settings, preset="phone")
+    with caplog.at_level(logging.INFO):
+        run = poe.train(table, "level", tmp_path / "run", settings, preset="phone")
+    assert "dinov2_small on 2 CPU replicas, float32, from step" in caplog.text
+    assert "mobilenet_v4 on 2 CPU replicas" in caplog.text
+    teacher = poe.load(run.path / "teacher")
+    held_out = pd.read_csv(run.path / "examples.csv").query("split in ['validation', 'test']")
+    assert f"Left out {len(held_out)} others" in caplog.text
+    tested = [pd.read_csv(x.path / "predictions.csv")["image"].tolist() for x in (run, teacher)]
+    assert tested[0] == tested[1]
+    assert teacher.metrics["targets"]["level"]["mae"] < 12  # A constant's is 25.
+    assert RunFolder(run.path).current_export() == "int8"
+    assert poe.load(run.path / "model.tflite").predict(more)["familiar"].dtype == bool
+
+
+def test_a_run_names_wrong_labels_keeps_its_decisions_and_warns_of_other_pictures(tmp_path, caplog):
+    table = frame_of(write_photos(tmp_path, 300)).drop(columns="subject")
+    table["split"] = ["train"] * 150 + ["validation"] * 100 + ["test"] * 50
+    table.loc[[0, 19, 41], "level"] = [70, 10, 80]
+    decisions = {"evaluation.decisions": {"high": {"at_least": 50, "risk": 0.1}}}
+    run = poe.train(table, "level", tmp_path / "run", LEARNS | decisions)
+    assert set(pd.read_csv(run.path / "suspects.csv")["image"][:3]) == {
+        *table["image"][[0, 19, 41]]
+    }
+    found = pd.read_csv(run.path / "predictions.csv")
+    assert (found["high"] == (found["level_label"] >= 50)).mean() > 0.8
+    with caplog.at_level(logging.WARNING):
+        others = run.predict(write_photos(tmp_path / "dark", 20, cast=-200))
+    assert "Unfamiliar images: 20 of 20" in caplog.text and not others["high"].any()
+    strict = {"evaluation.decisions": {"high": {"at_least": 50, "risk": 0.001}}}
+    with pytest.raises(poe.UserError, match="needs 2,302 independent"):
+        poe.train(table, "level", tmp_path / "strict", LEARNS | strict)
