@@ -40,9 +40,11 @@ PARTS = {
     "training": ("speed", "training"),
     "transformer": ("speed", "transformer"),
     "pipeline": ("speed", "pipeline"),
+    "readers": ("speed", "readers"),
     "latency": ("speed", "latency"),
     "interfaces": ("interfaces", "interfaces"),
     "device": ("device", "device"),
+    "ablations": ("ablations", "claims"),
     "memory": ("endurance", "memory"),
     "kills": ("endurance", "kills"),
 }

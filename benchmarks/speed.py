@@ -5,6 +5,7 @@ import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -15,6 +16,7 @@ from benchmarks.common import Row, Setup, median_of_turns, median_seconds, secon
 from keras_poe.config import overrides
 from keras_poe.config.experiment import ExperimentConfig
 from keras_poe.data.prepared import Prepared
+from keras_poe.data.source import THREADS
 from keras_poe.training.batches import TrainingBatches
 from keras_poe.training.checkpoint import Checkpoints
 from keras_poe.training.hardware import choose
@@ -121,6 +123,25 @@ def pipeline(setup: Setup) -> list[Row]:
         return {"Seconds": own, "DataLoader": theirs, "Times faster": theirs / own}
 
     return [{"Set": name, **median_of_turns(functools.partial(turn, name))} for name in BUDGETS]
+
+
+def readers(setup: Setup) -> list[Row]:
+    """Augmented batches of 224 px from the store, by the number of threads."""
+    config, data = _few_faces(setup, 224)
+
+    def rate(zoom: float, threads: int) -> float:
+        changed = overrides.override(config, {"augment.zoom": zoom})
+        with mock.patch("keras_poe.training.batches.THREADS", threads):
+            batches = TrainingBatches(data.train, data.scales, changed)
+            stream = iter(batches.dataset(0, tf.distribute.InputContext()))
+        next(stream)
+        count = 60 if zoom else 600
+        return count * BATCH_SIZE / seconds(lambda: sum(1 for _ in itertools.islice(stream, count)))
+
+    return [
+        {"Zoom": zoom} | {f"Images/s, {n} threads": rate(zoom, n) for n in sorted({1, THREADS})}
+        for zoom in (0.0, 0.1)
+    ]
 
 
 def latency(setup: Setup) -> list[Row]:

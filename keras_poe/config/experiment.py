@@ -196,7 +196,7 @@ class RuntimeConfig:
     cpu_devices: int = 1  # Splits the CPU into logical devices, to try a strategy.
     precision: str = "auto"  # Or `float32`, `mixed_bfloat16`, `mixed_float16`.
     xla: bool | None = None  # By default, on a single GPU.
-    checkpoint_seconds: float = 600.0  # Beside the checkpoint after each epoch.
+    checkpoint_seconds: float = 600.0  # The longest time between checkpoints.
     report: bool = True
     export: bool = True
 

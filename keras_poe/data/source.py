@@ -17,7 +17,7 @@ import numpy as np
 from keras_poe import console
 from keras_poe.data import copies, depth
 from keras_poe.data.manifest import Inputs, Manifest, Picture, Shapes
-from keras_poe.data.store import Examples, Store, dtype_of
+from keras_poe.data.store import Examples, Store, StreamedStore, dtype_of, fits
 from keras_poe.errors import UserError
 from keras_poe.runtime import images
 from keras_poe.runtime.arrays import Arrays
@@ -33,6 +33,7 @@ Result = TypeVar("Result")
 
 @dataclasses.dataclass(slots=True)
 class _Decoded:
+    source: Inputs
     arrays: Arrays
     problems: list[str]
     hash: str = ""
@@ -89,7 +90,9 @@ def decode(
     """
     count, problems, known = len(manifest), list(manifest.problems), manifest.hashes
     wanted = np.arange(count) if wanted is None else wanted
-    store = Store(scratch, _shapes(manifest, preprocessing.stored_size), len(wanted))
+    store = _store(
+        scratch, _shapes(manifest, preprocessing.stored_size), len(wanted), preprocessing, survey
+    )
     manifest = dataclasses.replace(
         manifest,
         hashes=np.full(count, "", object),
@@ -120,7 +123,7 @@ def decode(
                     problems.append((index, f'"{manifest.names[index]}" has changed'))
             if chunk and not problems:
                 indices, parts = (list(part) for part in zip(*chunk, strict=True))
-                store.append([part.arrays for part in parts])
+                store.append([part.source for part in parts], [part.arrays for part in parts])
                 examples.records[indices] = np.arange(stored, stored := stored + len(parts))
                 manifest.hashes[indices] = [part.hash for part in parts]
                 thumbnails = np.frombuffer(b"".join(part.thumbnail for part in parts), "uint8")
@@ -189,6 +192,21 @@ def map_ahead(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def _store(
+    scratch: Path, shapes: Shapes, count: int, preprocessing: Preprocessing, survey: bool
+) -> Store:
+    if fits(scratch, shapes, count):
+        return Store(scratch, shapes)
+    console.log.info("The decoded images do not fit in %s, so each epoch decodes them.", scratch)
+
+    def again(inputs: Inputs) -> Arrays:
+        if (found := _decode(inputs, preprocessing, survey=survey)).problems:
+            raise UserError(f"An image has changed since it was checked: {found.problems[0]}.")
+        return found.arrays
+
+    return StreamedStore(scratch, shapes, lambda rows: map_ahead(again, rows, len(rows)))
+
+
 def _shapes(manifest: Manifest, size: tuple[int, int]) -> Shapes:
     return {key: shape or (*size, 3) for key, shape in manifest.shapes.items()}
 
@@ -196,7 +214,7 @@ def _shapes(manifest: Manifest, size: tuple[int, int]) -> Shapes:
 def _decode(
     inputs: Inputs, preprocessing: Preprocessing, identify: bool = False, survey: bool = False
 ) -> _Decoded:
-    found, identity = _Decoded({}, []), hashlib.sha256()
+    found, identity = _Decoded(inputs, {}, []), hashlib.sha256()
     for key, value in inputs.items():
         if not isinstance(value, Picture):
             found.arrays[key] = value

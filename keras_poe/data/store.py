@@ -6,28 +6,40 @@ import contextlib
 import dataclasses
 import hashlib
 import math
+import pickle
 import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from keras_poe.data.manifest import Manifest, Shapes
+from keras_poe.data.manifest import Inputs, Manifest, Shapes
 from keras_poe.errors import UserError
 from keras_poe.runtime.arrays import Arrays
 from keras_poe.runtime.preprocessing import Preprocessing
 from keras_poe.scale import Scale
 
 Indices = Sequence[int] | np.ndarray
+_DISK_SHARE = 0.8  # Of the free space.
 
 
 def dtype_of(shape: tuple[int, ...]) -> np.dtype:
     """Images, which have three axes, are uint8; other inputs are float32."""
     return np.dtype("uint8" if len(shape) == 3 else "float32")
+
+
+def fits(scratch: Path, shapes: Shapes, count: int) -> bool:
+    """Whether that many decoded examples leave room on the disk for the rest of a run."""
+    existing = next(folder for folder in (scratch, *scratch.absolute().parents) if folder.exists())
+    return count * sum(_sizes(shapes)) <= _DISK_SHARE * shutil.disk_usage(existing).free
+
+
+def _sizes(shapes: Shapes) -> list[int]:
+    return [math.prod(shape) * dtype_of(shape).itemsize for shape in shapes.values()]
 
 
 class Store:
@@ -36,31 +48,26 @@ class Store:
     It is read with system calls: the pages of a memory map would count as the process's memory.
     """
 
-    def __init__(self, scratch: Path, shapes: Shapes, count: int) -> None:
-        self.shapes, self.scratch = shapes, scratch
-        sizes = [math.prod(shape) * dtype_of(shape).itemsize for shape in shapes.values()]
+    def __init__(self, scratch: Path, shapes: Shapes) -> None:
+        self.shapes, self.scratch, sizes = shapes, scratch, _sizes(shapes)
         self._offsets = dict(zip(shapes, np.cumsum([0, *sizes]).tolist(), strict=False))
         self._size = sum(sizes)
         self._lock = threading.Lock()
         with self._writing():
             scratch.mkdir(parents=True, exist_ok=True)
-            free = shutil.disk_usage(scratch).free
-            if count * self._size > free:
-                raise UserError(
-                    f"{scratch}: the decoded images need {count * self._size / 1e6:,.0f} MB, and "
-                    f"the disk has {free / 1e6:,.0f} MB free. Free some space, use another disk, "
-                    "or lower `data.image_size`."
-                )
             self._file = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         self.close = weakref.finalize(self, _discard, self._file)
 
-    def append(self, records: Sequence[Mapping[str, np.ndarray]]) -> None:
+    def append(self, sources: Sequence[Inputs], records: Sequence[Arrays]) -> None:
+        """`records` are the decoded `sources`."""
         shapes = self.shapes.items()
-        parts = [
+        self._write(
             np.asarray(row[key], dtype_of(shape)).tobytes()
             for row in records
             for key, shape in shapes
-        ]
+        )
+
+    def _write(self, parts: Iterable[bytes]) -> None:
         with self._writing():
             self._file.write(b"".join(parts))
             self._file.flush()
@@ -86,6 +93,34 @@ class Store:
                 f"{self.scratch}: cannot store the decoded images there ({error.strerror}). "
                 "Free some space, or use another folder."
             ) from error
+
+
+class StreamedStore(Store):
+    """For pixels that would not fit: it holds paths or files' bytes, and decodes at each read."""
+
+    def __init__(
+        self, scratch: Path, shapes: Shapes, decode: Callable[[list[Inputs]], Iterable[Arrays]]
+    ) -> None:
+        super().__init__(scratch, shapes)
+        self._decode, self._ends = decode, [0]
+
+    def append(self, sources: Sequence[Inputs], records: Sequence[Arrays]) -> None:
+        parts = [pickle.dumps(inputs) for inputs in sources]  # Only this process can see the file.
+        self._write(parts)
+        for part in parts:
+            self._ends.append(self._ends[-1] + len(part))
+
+    def read(self, records: np.ndarray, keys: Sequence[str] = ()) -> Arrays:
+        sources, shapes = [], {key: self.shapes[key] for key in keys or self.shapes}
+        with self._lock:
+            for record in records.tolist():
+                self._file.seek(self._ends[record])
+                sources.append(pickle.load(self._file))
+        batch = {key: np.empty((len(records), *x), dtype_of(x)) for key, x in shapes.items()}
+        for row, arrays in enumerate(self._decode(sources)):
+            for key, array in batch.items():
+                array[row] = arrays[key]
+        return batch
 
 
 def _discard(file: IO[bytes]) -> None:

@@ -19,7 +19,8 @@ from keras_poe.runtime.arrays import BATCH_SIZE, Arrays, joined
 from keras_poe.runtime.outputs import key, unused
 from keras_poe.scale import covered
 
-_BLUR_SHARES = (0.0, 0.025, 0.05, 0.1)  # Radii, as shares of the image's shorter side.
+# The radii of Li et al. (2021), Fig. 4, as shares of the image's shorter side.
+_BLUR_SHARES = (0.0, 5 / 224, 10 / 224)
 _MAX_SAMPLE, _MAX_BLURRED = 400, 96  # Images that are embedded; those that are blurred too.
 _MAX_TRIPLET_SAMPLE = 150
 _JOINT_METRICS = {"angular_error": metrics.AngularError, "euclidean_error": metrics.EuclideanError}

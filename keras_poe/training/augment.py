@@ -26,21 +26,30 @@ def augment(
 ) -> np.ndarray:
     """Crops `size` from stored images at random places, repeating their edges; mirrors; blurs."""
     count, (height, width) = len(images), size
-    shift = round(config.shift * min(size))
+    shift = min(round(config.shift * min(size)), min(size) - 1)
     rows, columns = images.shape[1:3]
     tops = random.integers(rows + 2 * shift - height + 1, size=count) - shift
     lefts = random.integers(columns + 2 * shift - width + 1, size=count) - shift
-    # One lookup for the rows, and one for a row's bytes, crop, repeat the edges and mirror.
-    down = (tops[:, None] + np.arange(height)).clip(0, rows - 1)
-    across = (lefts[:, None] + np.arange(width)).clip(0, columns - 1)
-    across = np.where(mirrored[:, None], across[:, ::-1], across)
-    across = (3 * across[:, :, None] + np.arange(3)).reshape(count, 3 * width)
     result = np.empty((count, height, width, 3), "uint8")
-    for index, image in enumerate(images.reshape(count, rows, 3 * columns)):
-        lines = result[index].reshape(height, 3 * width)
-        image[down[index]].take(across[index], axis=1, out=lines, mode="wrap")
+    reverse = np.arange(3 * width).reshape(width, 3)[::-1].ravel()
+    # Each step is one copy, in which NumPy lets other threads run.
+    for index, (top, left) in enumerate(zip(tops.tolist(), lefts.tolist(), strict=True)):
+        y, x = max(-top, 0), max(-left, 0)
+        inner = images[index, top + y : top + height, left + x : left + width]
+        image, bottom, right = result[index], y + inner.shape[0], x + inner.shape[1]
+        image[y:bottom, x:right] = inner
+        if x:
+            image[y:bottom, :x] = inner[:, :1]
+        if right < width:
+            image[y:bottom, right:] = inner[:, -1:]
+        if y:
+            image[:y] = image[y]
+        if bottom < height:
+            image[bottom:] = image[bottom - 1]
+        if mirrored[index]:
+            image[:] = image.reshape(height, -1).take(reverse, 1, mode="wrap").reshape(image.shape)
         if blur[index]:
-            result[index] = blurred(result[index], blur[index] * min(size))
+            image[:] = blurred(image, blur[index] * min(size))
     return result
 
 

@@ -1,6 +1,7 @@
 """Batches from stored examples, read as they are needed."""
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_poe.config.experiment import ExperimentConfig
+from keras_poe.data.source import THREADS
 from keras_poe.data.store import Examples
 from keras_poe.models.ordinal_regressor import FEATURES
 from keras_poe.scale import Scale
@@ -16,6 +18,7 @@ from keras_poe.training.camera import imitated
 from keras_poe.training.features import Cache
 
 Batch = dict[str, np.ndarray]
+_PIXELS_A_READER = 6_000
 
 
 class TrainingBatches:
@@ -143,10 +146,11 @@ class TrainingBatches:
                 inputs["image"] = layer(inputs["image"])
             return inputs, labels
 
-        # One thread reads: several would spend their time passing Python's lock around.
-        batches = numbers.map(load)
+        # With small images, more threads would spend their time passing Python's lock around.
+        readers = min(THREADS, math.prod(self.parts[0].preprocessing.size) // _PIXELS_A_READER)
+        batches = numbers.map(load, num_parallel_calls=readers if readers > 1 else None)
         if layers and self.features is None:
-            batches = batches.map(resample, num_parallel_calls=2 * local)
+            batches = batches.map(resample, num_parallel_calls=THREADS)
         return batches.prefetch(2 * local)
 
     def _shuffle(self, epoch: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import time
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,8 @@ import numpy as np
 from keras_poe.errors import UserError
 from keras_poe.files import replacing
 from keras_poe.layers.fitted import is_fitted_later
+
+_CHEAP, _TIME_SHARE = 1.0, 0.01  # Seconds for a checkpoint; or its share of the time.
 
 
 @dataclasses.dataclass
@@ -39,20 +42,33 @@ class Checkpoints:
         self.folder = folder
         self.writes = writes
         self.latest = folder / "latest.npz"
+        self._unwritten: tuple[int, list[np.ndarray]] | None = None
+        self._saved_at, self._cost = time.monotonic(), 0.0
+
+    def is_due(self, seconds: float, epoch_ended: bool) -> bool:
+        """Every `seconds`; and after an epoch, unless that would take much of the run's time."""
+        since = time.monotonic() - self._saved_at
+        return since > seconds or (epoch_ended and self._cost < max(_CHEAP, _TIME_SHARE * since))
 
     def save(self, variables: Sequence[Any], progress: Progress) -> None:
         if not self.writes:
             return
-        fields = dict(vars(progress))
+        started, fields = time.monotonic(), dict(vars(progress))
+        if self._unwritten:
+            (epoch, weights), self._unwritten = self._unwritten, None
+            _write(self._best(epoch), weights, note="")
         sums = {} if (x := fields.pop("rank_sums")) is None else {"rank_sums": x}
-        _write(self.latest, variables, note=json.dumps(fields), **sums)
+        _write(self.latest, _values(variables), note=json.dumps(fields), **sums)
         for path in self.folder.glob("epoch-*.npz"):
             if path != self._best(progress.best_epoch):
                 path.unlink()
+        self._saved_at = time.monotonic()
+        self._cost = self._saved_at - started
 
-    def save_best(self, variables: Sequence[Any], epoch: int) -> None:
+    def keep_best(self, variables: Sequence[Any], epoch: int) -> None:
+        """They are written with the next checkpoint."""
         if self.writes:
-            _write(self._best(epoch), variables, note="")
+            self._unwritten = epoch, _values(variables)
 
     def restore(self, variables: Sequence[Any]) -> Progress:
         if not self.latest.exists():
@@ -61,20 +77,32 @@ class Checkpoints:
         return Progress(**json.loads(str(others.pop("note"))), **others)
 
     def restore_best(self, variables: Sequence[Any], progress: Progress) -> None:
-        _read(self._best(progress.best_epoch), variables)
+        if self._unwritten is None:
+            _read(self._best(progress.best_epoch), variables)
+            return
+        for variable, value in zip(_trained(variables), self._unwritten[1], strict=True):
+            variable.assign(value)
 
     def _best(self, epoch: int) -> Path:
         return self.folder / f"epoch-{epoch}.npz"
 
 
-def _write(path: Path, variables: Sequence[Any], **others: Any) -> None:
+def _trained(variables: Sequence[Any]) -> list[Any]:
+    return [variable for variable in variables if not is_fitted_later(variable)]
+
+
+def _values(variables: Sequence[Any]) -> list[np.ndarray]:
+    return [variable.numpy() for variable in _trained(variables)]
+
+
+def _write(path: Path, arrays: Sequence[np.ndarray], **others: Any) -> None:
     with replacing(path) as partial:
-        np.savez(partial, *(x.numpy() for x in variables if not is_fitted_later(x)), **others)
+        np.savez(partial, *arrays, **others)
 
 
 def _read(path: Path, variables: Sequence[Any]) -> dict[str, Any]:
     """Sets the variables, and returns what else the file holds."""
-    variables = [variable for variable in variables if not is_fitted_later(variable)]
+    variables = _trained(variables)
     try:
         with np.load(path, allow_pickle=False) as stored:
             others = {key: stored[key] for key in stored if not key.startswith("arr_")}

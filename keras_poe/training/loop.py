@@ -26,7 +26,7 @@ from keras_poe.training.hardware import Hardware
 from keras_poe.training.inference import OnReplicas
 from keras_poe.training.optimizer import make_optimizer
 
-_TIMED_STEPS = 6
+_TIMED_STEPS, _STEPS_AHEAD = 6, 4
 _MIN_WATCHED = 100
 
 
@@ -123,7 +123,8 @@ class Loop:
             )
             self._keep_if_best(epoch, errors)
             on_epoch(progress.history[-1])
-            self.checkpoints.save(self.variables, progress)
+            if epoch == self.epochs or self._checkpoint_is_due(epoch_ended=True):
+                self.checkpoints.save(self.variables, progress)
 
     def step_function(self) -> Callable[[Any, Any], tuple[tf.Tensor, tf.Tensor]]:
         """A step that returns the running mean of each loss term, and the batch's `RANKS`."""
@@ -149,29 +150,36 @@ class Loop:
         names = [tracker.name for tracker in self._trackers()]
         with self.hardware.strategy.scope():
             self.model.reset_metrics()
-        saved_at = time.monotonic()
         done, title = (
             progress.step % per_epoch,
             f"Epoch {len(progress.history) + 1}/{self.epochs}",
         )
         bar = console.progress(range(done, per_epoch), title, per_epoch, initial=done)
+        unread: list[tuple[int, tf.Tensor, tf.Tensor]] = []
+        terms: dict[str, float] = {}
         with bar:
             for position in bar:
                 inputs, labels = next(batches)
                 labels = labels | self.teachers.labels(inputs, progress.step)
-                means, ranks = train_step(inputs, labels)
-                terms = dict(zip(names, means.numpy().tolist(), strict=True))
-                course.record(progress, self.batches, ranks.numpy(), self.epochs)
-                self._stop_unless_finite(terms)
+                unread.append((progress.step, *train_step(inputs, labels)))
                 progress.step += 1
-                if len(self._times) < _TIMED_STEPS:
+                last, timing = position + 1 == per_epoch, len(self._times) < _TIMED_STEPS
+                due = not last and self._checkpoint_is_due()
+                # Reading a result waits for the device, so it keeps a few steps behind.
+                while len(unread) > (0 if last or timing or due else _STEPS_AHEAD):
+                    step, means, ranks = unread.pop(0)
+                    terms = dict(zip(names, means.numpy().tolist(), strict=True))
+                    self._stop_unless_finite(terms, step)
+                    course.record(progress, self.batches, step, ranks.numpy(), self.epochs)
+                    bar.set_postfix_str(f"loss {terms['loss']:.4g}", refresh=False)
+                if timing:
                     self._plan()
-                bar.set_postfix_str(f"loss {terms['loss']:.4g}", refresh=False)
-                due = time.monotonic() - saved_at > self.config.runtime.checkpoint_seconds
-                if due and position + 1 < per_epoch and self._weights_are_finite():
+                if due and self._weights_are_finite():
                     self.checkpoints.save(self.variables, progress)
-                    saved_at = time.monotonic()
         return terms
+
+    def _checkpoint_is_due(self, epoch_ended: bool = False) -> bool:
+        return self.checkpoints.is_due(self.config.runtime.checkpoint_seconds, epoch_ended)
 
     def _plan(self) -> None:
         """Times the first steps, says how long the rest will take, and fits `trainer.minutes`."""
@@ -209,9 +217,8 @@ class Loop:
             f"val_{t}_mae": float(np.abs(predictions[t] - x)[~np.isnan(x)].mean(dtype="float64"))
             for t, x in examples.values(scales).items()
         }
-        self._stop_unless_finite(
-            errors | {"weights": 0 if self._weights_are_finite() else math.nan}
-        )
+        weights = 0 if self._weights_are_finite() else math.nan
+        self._stop_unless_finite(errors | {"weights": weights}, self.progress.step)
         return errors
 
     def _keep_if_best(self, epoch: int, errors: dict[str, float]) -> None:
@@ -219,16 +226,16 @@ class Loop:
         error = sum(errors[f"val_{t}_mae"] / (s.high - s.low) for t, s in self.data.scales.items())
         best = self.progress.best_error
         if best is None or error <= best or self.config.trainer.keep == "last":
-            self.checkpoints.save_best(self.model.weights, epoch)
+            self.checkpoints.keep_best(self.model.weights, epoch)
             self.progress.best_epoch, self.progress.best_error = epoch, error
 
     def _weights_are_finite(self) -> bool:
         return all(np.isfinite(weight.numpy()).all() for weight in self.model.weights)
 
-    def _stop_unless_finite(self, terms: dict[str, float]) -> None:
+    def _stop_unless_finite(self, terms: dict[str, float], step: int) -> None:
         if bad := [name for name, value in terms.items() if not math.isfinite(value)]:
             named = ", ".join(f"`{name}`" for name in bad if name != "loss" or len(bad) == 1)
             raise Diverged(
                 f"Training stopped in epoch {len(self.progress.history) + 1}, at step "
-                f"{self.progress.step + 1}: not finite: {named}."
+                f"{step + 1}: not finite: {named}."
             )

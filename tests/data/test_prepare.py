@@ -153,9 +153,17 @@ def test_a_full_disk_gives_one_message(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", Full)
     with pytest.raises(UserError, match="No space left"):
         load(data, tmp_path)
+
+
+def test_pixels_that_do_not_fit_are_decoded_at_each_read(tmp_path, monkeypatch):
+    data = config(label_file(tmp_path, y=range(9)))
+    expected = load(data, tmp_path).read([7, 0, 7, 3])["image"]
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
-    with pytest.raises(UserError, match="MB free"):
-        load(data, tmp_path)
+    examples = load(data, tmp_path)
+    np.testing.assert_array_equal(examples.read([7, 0, 7, 3])["image"], expected)
+    (tmp_path / examples.names[3]).write_text("no picture")
+    with pytest.raises(UserError, match="has changed"):
+        examples.read([3])
 
 
 def schema_for(data, scales=None, **shapes):

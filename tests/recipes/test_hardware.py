@@ -1,6 +1,7 @@
 """The paths that GPUs take by default, run on the CPU."""
 
 import json
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -10,9 +11,10 @@ import tensorflow as tf
 import keras_poe as poe
 from keras_poe import logit_draws
 from keras_poe.config.experiment import ExperimentConfig, RuntimeConfig
-from keras_poe.training import hardware
+from keras_poe.training import checkpoint, hardware
+from keras_poe.training.loop import Loop
 from recipes import cli
-from tests.recipes.photos import train_arguments
+from tests.recipes.photos import LEARNS, train_arguments
 
 
 @pytest.mark.parametrize("precision", ["mixed_float16", "mixed_bfloat16"])
@@ -77,3 +79,53 @@ def test_a_model_on_another_device_exports(tmp_path):
         model = poe.OrdinalRegressor(keras.Sequential(layers), {"y": poe.Scale.range(0, 3)})
     images = np.random.default_rng(0).random((2, 6, 6, 3), "float32")
     assert poe.export.tflite(model, tmp_path / "model.tflite", images).difference < 1e-4
+
+
+@pytest.mark.parametrize(("batch_size", "synchronized"), [(64, False), (8, True)])
+def test_a_mirrored_step_holds_nothing_that_stalls_a_gpu(
+    labels, tmp_path, monkeypatch, batch_size, synchronized
+):
+    class Traced(Exception):
+        pass
+
+    def trace(self, step, batches):
+        raise Traced(step.get_concrete_function(*next(batches)).graph, self.model)
+
+    monkeypatch.setattr(Loop, "_train_epoch", trace)
+    settings = LEARNS | {"runtime.cpu_devices": 2, "trainer.batch_size": batch_size}
+    with pytest.raises(Traced) as caught:
+        poe.train(labels, "level", tmp_path, settings)
+    graph, model = caught.value.args
+    whole = graph.as_graph_def()
+    nodes = [*whole.node, *(node for f in whole.library.function for node in f.node_def)]
+    assert not [node.name for node in nodes if node.op == "Assert"]
+    searches = [node.attr["T"].type for node in nodes if node.op in ("ArgMin", "ArgMax")]
+    assert searches and tf.int32.as_datatype_enum not in searches
+    norms = [x for x in model.backbone.layers if isinstance(x, keras.layers.BatchNormalization)]
+    assert {norm.synchronized for norm in norms} == {synchronized}
+    assert any(node.op == "FusedBatchNormV3" for node in nodes) != synchronized
+
+
+def test_slow_checkpoints_are_spaced_by_time(tmp_path, monkeypatch):
+    now, write = [0.0], checkpoint._write
+
+    def slowly(*arguments, **others):
+        now[0] += 2.5
+        write(*arguments, **others)
+
+    monkeypatch.setattr(checkpoint, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(checkpoint, "_write", slowly)
+    checkpoints, weight, saved = checkpoint.Checkpoints(tmp_path), keras.Variable(0.0), []
+    for epoch in range(1, 151):
+        now[0] += 10
+        weight.assign(epoch)
+        checkpoints.keep_best([weight], epoch)
+        if checkpoints.is_due(600, epoch_ended=True):
+            checkpoints.save([weight], checkpoint.Progress(best_epoch=epoch))
+            saved.append(epoch)
+    assert saved == [1, 52, 103]  # Each takes 5 s, a hundredth of 50 epochs.
+    resumed = checkpoint.Checkpoints(tmp_path)
+    resumed.restore_best([weight], resumed.restore([weight]))
+    assert float(weight) == 103
+    checkpoints.restore_best([weight], checkpoint.Progress(best_epoch=150))
+    assert float(weight) == 150

@@ -14,9 +14,7 @@ from tests.recipes.photos import LEARNS
 def test_cached_features_train_the_head_that_the_images_would(
     labels, tmp_path, monkeypatch, capsys
 ):
-    still = dict.fromkeys(
-        ["augment.shift", "augment.blur_share", "augment.blur_doubt", "augment.blur"], 0
-    )
+    still = dict.fromkeys(["augment.shift", "augment.blur_share", "augment.blur"], 0)
     settings = LEARNS | still | {"model.frozen": 1, "trainer.epochs": 4}
     settings |= {"data.mirror": True, "data.flip": True}
     cached = poe.train(labels, "level", tmp_path / "cached", settings).model

@@ -188,3 +188,15 @@ def test_turning_fills_the_corners():
         eighth.min() >= 100
         and turned(np.full((1, 4, 30, 3), 7, "uint8"), np.array([60.0])).min() == 7
     )
+
+
+@pytest.mark.parametrize("size", [(9, 12), (6, 7)])
+def test_a_shifted_image_is_a_window_of_one_padded_with_its_edges(size):
+    image = np.random.default_rng(0).integers(0, 256, (9, 12, 3), "uint8")
+    shift, mirrored = round(0.3 * min(size)), np.arange(60) % 2 == 1
+    padded = np.pad(image, [(shift, shift), (shift, shift), (0, 0)], mode="edge")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (*size, 3)).reshape(-1, *size, 3)
+    config, random = AugmentConfig(shift=0.3), np.random.default_rng(0)
+    moved = augment(np.stack([image] * 60), size, mirrored, np.zeros(60), config, random)
+    moved[mirrored] = moved[mirrored, :, ::-1]
+    assert {x.tobytes() for x in moved} <= {x.tobytes() for x in windows}

@@ -39,7 +39,7 @@ def project_embeddings(embeddings: ArrayLike) -> np.ndarray:
         reduced = components.fit_transform(rows)
         start = np.pad(reduced, [(0, 0), (0, 1)])[:, :2]
         return TSNE(
-            perplexity=min(30, (len(rows) - 1) / 3),
+            perplexity=min(100, (len(rows) - 1) / 3),
             init=1e-4 * start / start[:, 0].std(),
             max_iter=400,
             angle=0.8,
