@@ -153,14 +153,7 @@ def speed(setup: Setup) -> list[Row]:
 
 def face_crop(setup: Setup) -> list[Row]:
     """An age model of aligned faces, on those faces within photographs of leaves."""
-    settings = {
-        "data": {"path": str(setup.labels("utkface")), "targets": ["age"], "mirror": True},
-        "data.image_size": 64,
-        "model.backbone": "mobilenet_v3",
-        "trainer.epochs": 4,
-        "runtime.report": False,
-    }
-    run = poe.load(setup.train("gaze-age", configure(settings))[0].path)
+    run = poe.load(setup.train("utkface-0", setup.budget_config("utkface"))[0].path)
     table, rng = _test_rows(setup, "utkface")[:500], np.random.default_rng(0)
     faces = [Image.open(setup.labels("utkface").parent / name) for name in table["image"]]
     leaves, scenes = sorted(setup.labels("bracol").parent.glob("images/*")), []

@@ -14,7 +14,7 @@ from keras_poe import risk
 
 FALSE_ALARMS = 0.01
 _FOLDS = 5
-_LEAST_LIMIT = 2.3  # What that many false alarms take if the views' log distances are normal.
+_LEAST_LIMIT = 1.8  # What that many false alarms take if the views' log distances are normal.
 _MAX_STRETCH = 1.5  # Examples that need the limit to grow further get a reference of their own.
 _RANGE_MARGIN = 0.25  # Of a range, on each side.
 _LEAST_SPREAD = 0.05
@@ -139,7 +139,7 @@ def _fit(descriptions: np.ndarray, subjects: np.ndarray, layout: Layout) -> Refe
             for fold in np.unique(folds)
         ]
     )
-    median, high = np.quantile(left_out, [0.5, 0.9], axis=0)
+    median, high = np.quantile(left_out, [0.5, 0.95], axis=0)
     levels = np.stack([median, 1 / np.maximum(high - median, _LEAST_SPREAD)])
     reference = _gaussian(descriptions, layout)._replace(levels=levels)
     return reference._replace(limit=_limit(reference.radius(left_out)))

@@ -20,8 +20,9 @@ _CELL, _COLOR_CELLS = 4, 4  # The side of a cell of edges; the cells along a sid
 class Familiarity(FittedLayer):
     """Gives each example's strangeness, which is at most 1 for a familiar one.
 
-    It sees two views: the direction of the embedding, and each image's coarse map of edges and
-    colours, which catches what a network has learnt to ignore. Vectors must lie within a range.
+    One view is the direction of the embedding. Each image adds two, which catch what a network
+    has learnt to ignore: its coarse map of edges and colours, and its texture. Vectors must lie
+    within a range.
 
     Args:
         units: The embedding's size.
@@ -35,8 +36,8 @@ class Familiarity(FittedLayer):
         self._images, self._vectors = tuple(images), tuple(vectors)
         # A small network's export must stay small.
         self._cells = 8 if units >= 256 else 4
-        lengths = (2 * self._cells**2 + _COLOR_CELLS**2 * shape[3] for shape in images.values())
-        ends = list(itertools.accumulate([0, units, *lengths]))
+        lengths = [(2 * self._cells**2 + _COLOR_CELLS**2 * x[3], 5 * x[3]) for x in images.values()]
+        ends = list(itertools.accumulate(itertools.chain([0, units], *lengths)))
         self._sizes = (ends, int(np.clip(units // 16, 4, 32)), sum(vectors.values()))
         for index, array in enumerate(references.nothing(self.layout).to_arrays()):
             self.fitted_weight(f"known_{index}", *array.shape)
@@ -76,7 +77,9 @@ class Familiarity(FittedLayer):
 
     def describe(self, embedding: Tensor, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """The descriptions, and all vector inputs together."""
-        views = [_direction(embedding), *(self._coarse(inputs[i]) for i in self._images)]
+        # Square roots, so that the few features which carry the label do not hide the others.
+        views = [_direction(embedding * tf.math.rsqrt(tf.abs(embedding) + 1e-6))]
+        views += [view for i in self._images for view in self._views_of(inputs[i])]
         vectors = [tf.cast(inputs[i], "float32") for i in self._vectors] or [embedding[:, :0]]
         return tf.concat(views, axis=1), tf.concat(vectors, axis=1)
 
@@ -107,17 +110,25 @@ class Familiarity(FittedLayer):
         )
         return tf.sqrt(tf.reduce_sum(tf.square(excess), axis=1))
 
-    def _coarse(self, image: Tensor) -> Tensor:
+    def _views_of(self, image: Tensor) -> list[Tensor]:
         side, channels = _CELL * self._cells, image.shape[3]
         small = tf.image.resize(tf.cast(image, "float32"), (side + 1, side + 1))
-        steps = np.array([[[0, 0], [-1, 0]], [[0, -1], [1, 1]]], "float32")  # Down, and across.
-        edges = tf.abs(tf.nn.conv2d(small, np.repeat(steps[:, :, None], channels, 2), 1, "VALID"))
-        edges = tf.reshape(tf.nn.avg_pool2d(edges, _CELL, _CELL, "VALID"), (-1, 2 * self._cells**2))
-        # Their pattern, whatever the contrast. A flat picture has none, and stands out.
-        edges = _direction(tf.sqrt(edges + 1e-2 * tf.reduce_mean(edges, 1, keepdims=True)))
         colors = tf.nn.avg_pool2d(small, side // _COLOR_CELLS, side // _COLOR_CELLS, "VALID")
-        colors = _direction(tf.reshape(colors, (-1, _COLOR_CELLS**2 * channels)))
-        return tf.concat([edges, colors], axis=1)
+        # Brightness, then the difference of each channel from the one before.
+        opponents = np.eye(channels, k=1, dtype="float32") - np.eye(channels, dtype="float32")
+        opponents[:, 0] = 1 / channels
+        steps = np.array([[[0, 0], [-1, 0]], [[0, -1], [1, 1]]], "float32")  # Down, and across.
+        kernel = np.einsum("ijd,co->ijcod", steps, opponents).reshape(2, 2, channels, -1)
+        fine, broad = (tf.abs(tf.nn.conv2d(x, kernel, 1, "VALID")) for x in (small, colors))
+        fine = tf.nn.avg_pool2d(fine, _CELL, _CELL, "VALID")
+        # The edges' pattern, whatever the contrast. A flat picture has none, and stands out.
+        edges = tf.reshape(fine[..., :2], (-1, 2 * self._cells**2))
+        edges = _direction(tf.sqrt(edges + 1e-2 * tf.reduce_mean(edges, 1, keepdims=True)))
+        flat = tf.reshape(colors, (-1, _COLOR_CELLS**2 * channels))
+        level = tf.reduce_mean(tf.abs(flat), 1, keepdims=True) + 1e-6
+        amounts = tf.concat([tf.reduce_mean(x, (1, 2)) for x in (fine, broad)], axis=1) / level
+        cast = tf.matmul(tf.reduce_mean(colors, (1, 2)), 5 * opponents) / level
+        return [edges, _direction(flat), tf.math.log(amounts + 4e-3), cast]
 
 
 def _squared(x: Tensor) -> Tensor:

@@ -28,6 +28,7 @@ from keras_poe.evaluation.summary import summarize
 from keras_poe.export import of_run
 from keras_poe.models import OrdinalRegressor
 from keras_poe.training import course
+from keras_poe.training.camera import imitated
 from keras_poe.training.checkpoint import Checkpoints, Progress
 from keras_poe.training.distillation import restart_similar_filters
 from keras_poe.training.hardware import Hardware, choose, synchronize_batch_norm
@@ -235,7 +236,14 @@ class _Run:
         """The best weights in a plain float32 model, calibrated on the validation split."""
         model = build_model(self.config, self.data)
         self.checkpoints.restore_best(model.weights, progress)
-        survey(model, self.data.train)
+        train, camera = self.data.train, self.config.augment.camera
+        random = np.random.default_rng(self.config.trainer.seed)
+        # A model that was trained for other cameras should find them familiar.
+        survey(
+            model,
+            train,
+            lambda x: imitated(x, camera, train.preprocessing, random) if camera else x,
+        )
         prices = calibrate(model, self.data.validation, self.config.evaluation, must=False)
         with files.replacing(self.folder / "model.keras") as staged:
             model.save(staged)

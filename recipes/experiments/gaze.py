@@ -22,6 +22,7 @@ _TRAINING = {
     "augment.camera": 1.0,
     "model.backbone": "eye_net",
     "model.decoding": "mean",  # The median would keep to the few targets of a studio.
+    "model.soft_labels": "gaussian",
     "trainer.batch_size": 128,
     "trainer.learning_rate": 1e-2,
     "trainer.weight_decay": 0.05,
