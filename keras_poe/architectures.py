@@ -6,7 +6,12 @@ from keras_poe.backbones.networks.inverted_residual import efficientnet_b0, mobi
 from keras_poe.backbones.networks.mobilenet_v4 import mobilenet_v4
 from keras_poe.backbones.networks.resnet import resnet18, resnet50
 from keras_poe.backbones.networks.structure_aggregation import efficientnet_b0_capsules, fsanet
-from keras_poe.backbones.networks.transformer import dinov2_base, dinov2_small, vit_base
+from keras_poe.backbones.networks.transformer import (
+    dinov2_base,
+    dinov2_small,
+    siglip_base,
+    vit_base,
+)
 from keras_poe.backbones.networks.vgg import eye_vgg16, vgg16, vgg16_fc6
 
 __all__ = [
@@ -22,6 +27,7 @@ __all__ = [
     "mobilenet_v4",
     "resnet18",
     "resnet50",
+    "siglip_base",
     "tiny",
     "vgg16",
     "vgg16_fc6",

@@ -83,12 +83,13 @@ _MOBILENET_V4 = _timm(
 )
 _EFFICIENTNET = _timm("efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a")
 _VGG16 = _timm("vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", "BSD-3-Clause")
-_DINOV2_SMALL, _DINOV2_BASE, _VIT_BASE = (
+_DINOV2_SMALL, _DINOV2_BASE, _VIT_BASE, _SIGLIP_BASE = (
     Weights(repository, revision, "Apache-2.0", layout)
     for repository, revision, layout in (
         ("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", "dinov2"),
         ("facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415", "dinov2"),
         ("google/vit-base-patch16-224", "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3", "vit"),
+        ("google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed", "siglip"),
     )
 )
 # The tokens and the first four blocks stay fixed.
@@ -118,6 +119,7 @@ RECORDS = {
         Backbone("dinov2_small", _DINOV2_SMALL, size=112, min_size=14, whole=True, **_TRANSFORMER),
         Backbone("dinov2_base", _DINOV2_BASE, size=112, min_size=14, whole=True, **_TRANSFORMER),
         Backbone("vit_base", _VIT_BASE, CENTERED, min_size=16, **_TRANSFORMER),
+        Backbone("siglip_base", _SIGLIP_BASE, CENTERED, min_size=16, whole=True, **_TRANSFORMER),
         Backbone("fsanet", min_size=8, cpu_precision="float32"),
         Backbone("itracker", min_size=35, rate=2e-4),
         Backbone("eye_net", normalization=CENTERED),

@@ -1,65 +1,90 @@
 """Reads the vision transformers of Hugging Face's `transformers` into our layers."""
 
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
 Read = Callable[[str], np.ndarray]
 
-# For each layout: the start of every name, and the module of each of a block's parts.
+
+class Layout(NamedTuple):
+    """A checkpoint's names: the start of all, a block's, the last norm's, and a block's parts'."""
+
+    prefix: str
+    block: str
+    norm: str
+    parts: dict[str, list[str]]
+
+
+_ATTENTION = {
+    "qkv": [f"attention.attention.{part}" for part in ("query", "key", "value")],
+    "out": ["attention.output.dense"],
+}
+_MLP = {"up": ["mlp.fc1"], "down": ["mlp.fc2"]}
 LAYOUTS = {
-    "dinov2": ("", {"up": "mlp.fc1", "down": "mlp.fc2", "1": "norm1", "2": "norm2"}),
-    "vit": (
+    "dinov2": Layout(
+        "", "encoder.layer", "layernorm", _ATTENTION | _MLP | {"1": ["norm1"], "2": ["norm2"]}
+    ),
+    "vit": Layout(
         "vit.",
-        {
-            "up": "intermediate.dense",
-            "down": "output.dense",
-            "1": "layernorm_before",
-            "2": "layernorm_after",
-        },
+        "encoder.layer",
+        "layernorm",
+        _ATTENTION
+        | {"up": ["intermediate.dense"], "down": ["output.dense"]}
+        | {"1": ["layernorm_before"], "2": ["layernorm_after"]},
+    ),
+    "siglip": Layout(
+        "vision_model.",
+        "encoder.layers",
+        "post_layernorm",
+        _MLP
+        | {"qkv": [f"self_attn.{part}_proj" for part in "qkv"], "out": ["self_attn.out_proj"]}
+        | {"1": ["layer_norm1"], "2": ["layer_norm2"]},
     ),
 }
 
 
 def weights_of(layer: keras.Layer, read: Read, layout: str) -> dict[str, np.ndarray]:
     """By name, the weights of a layer of `networks.transformer`."""
-    prefix, modules = LAYOUTS[layout]
+    prefix, block, norm, parts = LAYOUTS[layout]
     if layer.name == "norm":
-        return {"gamma": read(f"{prefix}layernorm.weight"), "beta": read(f"{prefix}layernorm.bias")}
+        return {"gamma": read(f"{prefix}{norm}.weight"), "beta": read(f"{prefix}{norm}.bias")}
     if layer.name == "tokens":
         return _tokens(layer, lambda name: read(f"{prefix}embeddings.{name}"))
-    index = layer.name.removeprefix("block")
-
-    def own(name: str) -> np.ndarray:
-        return read(f"{prefix}encoder.layer.{index}.{name}")
-
-    parts = {"qkv": [f"attention.attention.{part}" for part in ("query", "key", "value")]}
-    parts |= {"out": ["attention.output.dense"], "up": [modules["up"]], "down": [modules["down"]]}
-    found = {}
-    for name, sources in parts.items():
-        found[name] = np.concatenate([own(f"{source}.weight") for source in sources]).T
-        found[f"{name}_bias"] = np.concatenate([own(f"{source}.bias") for source in sources])
-    for number in "12":
-        found[f"gamma{number}"] = own(f"{modules[number]}.weight")
-        found[f"beta{number}"] = own(f"{modules[number]}.bias")
-        if layer.layer_scale:
-            found[f"scale{number}"] = own(f"layer_scale{number}.lambda1")
+    start, found = f"{prefix}{block}.{layer.name.removeprefix('block')}", {}
+    for part, modules in parts.items():
+        names = (f"gamma{part}", f"beta{part}") if part.isdecimal() else (part, f"{part}_bias")
+        for name, kind in zip(names, ("weight", "bias"), strict=True):
+            found[name] = np.concatenate([read(f"{start}.{x}.{kind}") for x in modules]).T
+    for number in "12" if layer.layer_scale else "":
+        found[f"scale{number}"] = read(f"{start}.layer_scale{number}.lambda1")
     return found
 
 
 def _tokens(layer: Any, read: Read) -> dict[str, np.ndarray]:
-    stored = read("position_embeddings")[0]
-    side = round((len(stored) - 1) ** 0.5)
-    rows, columns = (bicubic(side, count) for count in layer.grid)
-    grid = np.einsum(
-        "ia,jb,abw->ijw", rows, columns, stored[1:].reshape(side, side, -1), optimize=True
+    first = layer.class_tokens
+    projection = "patch_embeddings.projection" if first else "patch_embedding"
+    stored = read("position_embeddings")[0] if first else read("position_embedding.weight")
+    positions = resampled(stored, layer.grid)
+    positions[first:] += read(f"{projection}.bias")
+    if first:
+        positions[0] += read("cls_token").ravel()
+    kernel = read(f"{projection}.weight").transpose(2, 3, 1, 0)
+    return {"kernel": kernel.reshape(-1, layer.width), "positions": positions}
+
+
+def resampled(positions: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
+    """The position embeddings of a square grid, after those of any other tokens, for `grid`."""
+    side = math.isqrt(len(positions))
+    others, patches = np.split(positions, [len(positions) - side**2])
+    rows, columns = (bicubic(side, count) for count in grid)
+    moved = np.einsum(
+        "ia,jb,abw->ijw", rows, columns, patches.reshape(side, side, -1), optimize=True
     )
-    patches = grid.reshape(-1, layer.width) + read("patch_embeddings.projection.bias")
-    kernel = read("patch_embeddings.projection.weight").transpose(2, 3, 1, 0)
-    first = stored[:1] + read("cls_token")[0]
-    return {"kernel": kernel.reshape(-1, layer.width), "positions": np.vstack([first, patches])}
+    return np.vstack([others, moved.reshape(-1, positions.shape[1])])
 
 
 def bicubic(before: int, after: int) -> np.ndarray:

@@ -58,6 +58,35 @@ def test_a_preset_folder_keeps_its_normalisation_and_saves_as_stock_layers(tmp_p
     assert "keras_hub" not in model.to_json()
 
 
+def small_encoder(family):
+    """What KerasHub's preset of that family holds, and its image tower."""
+    models, sizes = keras_hub.models, {"hidden_dim": 8, "num_layers": 1, "num_heads": 2}
+    sizes["intermediate_dim"], image = 8, {"patch_size": 4, "image_shape": (16, 16, 3)}
+    if family == "DINOV3":
+        return (models.DINOV3Backbone(**sizes, **image),) * 2
+    tower = getattr(models, f"{family}VisionEncoder")(**sizes, **image)
+    text = getattr(models, f"{family}TextEncoder")(9, 8, **sizes)
+    return getattr(models, f"{family}Backbone")(tower, text, *[8] * (family == "CLIP")), tower
+
+
+@pytest.mark.parametrize(("family", "first_patch"), [("CLIP", 1), ("SigLIP", 0), ("DINOV3", 5)])
+def test_keras_hubs_image_encoders_are_pooled_and_resized(tmp_path, family, first_patch):
+    whole, tower = small_encoder(family)
+    whole.save_to_preset(tmp_path)
+    getattr(keras_hub.layers, f"{family}ImageConverter")(scale=0.01).save_to_preset(tmp_path)
+    inputs = random_inputs({"image": (16, 16, 3)})
+    found = np.asarray(tower(0.01 * inputs["image"].astype("float32")))
+    expected = np.c_[found[:, 0], found[:, first_patch:].mean(axis=1)] if first_patch else found
+    same = build_backbone(str(tmp_path), {"image": (16, 16, 3)})
+    np.testing.assert_allclose(same(inputs), expected, atol=1e-4)
+    # A flat picture's patches differ by position alone, so a finer grid changes little.
+    flat = np.full((1, 24, 24, 3), 200, "float32")
+    larger = build_backbone(str(tmp_path), {"image": (24, 24, 3)})({"image": flat})
+    assert np.corrcoef(larger[0], same({"image": flat[:, :16, :16]})[0])[0, 1] > 0.95
+    with pytest.raises(UserError, match="multiple of 4"):
+        build_backbone(str(tmp_path), {"image": (18, 18, 3)})
+
+
 def test_a_preset_of_fixed_size_says_which(tmp_path):
     save_preset(tmp_path, (32, 32, 3))
     with pytest.raises(UserError, match="Use an image size of 32x32"):

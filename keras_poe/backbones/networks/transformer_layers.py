@@ -25,31 +25,34 @@ class PatchTokens(_Weighted):
     Args:
         patch: A patch's side, in pixels.
         width: A token's length.
+        class_tokens: 1, or 0 for none.
     """
 
-    def __init__(self, patch: int, width: int, **kwargs: Any) -> None:
+    def __init__(self, patch: int, width: int, class_tokens: int = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.patch, self.width = patch, width
+        self.patch, self.width, self.class_tokens = patch, width, class_tokens
 
     def build(self, input_shape: tuple[Any, ...]) -> None:
         self.grid = input_shape[1] // self.patch, input_shape[2] // self.patch
         self.kernel = self._weight("kernel", self.patch**2 * input_shape[3], self.width)
         # The projection's bias is part of these, and so is the class token, in the first row.
-        self.positions = self._weight("positions", 1 + self.grid[0] * self.grid[1], self.width)
+        count = self.class_tokens + self.grid[0] * self.grid[1]
+        self.positions = self._weight("positions", count, self.width)
 
     def call(self, inputs: Tensor) -> Tensor:
         (rows, columns), line = self.grid, self.patch * inputs.shape[3]
         patches = tf.transpose(tf.reshape(inputs, (-1, self.patch, columns, line)), (0, 2, 1, 3))
         tokens = tf.matmul(tf.reshape(patches, (-1, self.patch * line)), self.kernel)
         tokens = tf.reshape(tokens, (-1, rows * columns, self.width))
-        return tf.pad(tokens, ((0, 0), (1, 0), (0, 0))) + self.positions
+        return tf.pad(tokens, ((0, 0), (self.class_tokens, 0), (0, 0))) + self.positions
 
     def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
         patches = (input_shape[1] // self.patch) * (input_shape[2] // self.patch)
-        return (input_shape[0], 1 + patches, self.width)
+        return (input_shape[0], self.class_tokens + patches, self.width)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "patch": self.patch, "width": self.width}
+        own = {"patch": self.patch, "width": self.width, "class_tokens": self.class_tokens}
+        return {**super().get_config(), **own}
 
 
 @keras.saving.register_keras_serializable(package="keras_poe")
@@ -60,10 +63,14 @@ class TransformerBlock(_Weighted):
         heads: The number of attention heads.
         epsilon: The norms' constant.
         layer_scale: Whether each branch has a learned factor for each channel.
+        tanh_gelu: Whether GELU is in its approximate form.
     """
 
-    def __init__(self, heads: int, epsilon: float, layer_scale: bool, **kwargs: Any) -> None:
+    def __init__(
+        self, heads: int, epsilon: float, layer_scale: bool, tanh_gelu: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
+        self.tanh_gelu = tanh_gelu
         self.heads, self.epsilon, self.layer_scale = heads, epsilon, layer_scale
 
     def build(self, input_shape: tuple[Any, ...]) -> None:
@@ -100,23 +107,31 @@ class TransformerBlock(_Weighted):
         hidden = dense(
             norm(x, *map(tf.convert_to_tensor, (self.gamma2, self.beta2)), epsilon), "up"
         )
-        x += scaled(dense(fused(_gelu)(hidden), "down"), "scale2")
+        x += scaled(dense(fused(_tanh_gelu if self.tanh_gelu else _gelu)(hidden), "down"), "scale2")
         return tf.reshape(x, (-1, count, width))
 
     def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
-        own = {"heads": self.heads, "epsilon": self.epsilon, "layer_scale": self.layer_scale}
-        return {**super().get_config(), **own}
+        names = ("heads", "epsilon", "layer_scale", "tanh_gelu")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
 
 
 @keras.saving.register_keras_serializable(package="keras_poe")
 class TokenPooling(keras.layers.Layer):
-    """The class token, followed by the mean of the other tokens."""
+    """The class token, followed by the mean of the tokens from `first_patch` on."""
+
+    def __init__(self, first_patch: int = 1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.first_patch = first_patch
 
     def call(self, inputs: Tensor) -> Tensor:
-        return tf.concat([inputs[:, 0], tf.reduce_mean(inputs[:, 1:], axis=1)], axis=1)
+        patches = tf.reduce_mean(inputs[:, self.first_patch :], axis=1)
+        return tf.concat([inputs[:, 0], patches], axis=1)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "first_patch": self.first_patch}
 
     def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return (input_shape[0], 2 * input_shape[2])
@@ -131,6 +146,10 @@ def _norm(x: Tensor, gamma: Tensor, beta: Tensor, epsilon: Tensor) -> Tensor:
 
 def _gelu(x: Tensor) -> Tensor:
     return tf.nn.gelu(x)
+
+
+def _tanh_gelu(x: Tensor) -> Tensor:
+    return tf.nn.gelu(x, approximate=True)
 
 
 def _fused(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
