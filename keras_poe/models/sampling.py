@@ -60,11 +60,15 @@ def watched(x: Any) -> tuple[Any, Callable[[], Any]]:
 
         return tapped(), lambda: of_batches(latest)
     if isinstance(x, tf.data.Dataset):
-        return x, lambda: of_batches(batch[0] for batch in x)
+        return x, lambda: of_batches(_inputs(x))
     if isinstance(x, keras.utils.PyDataset):
         count = x.num_batches
         order = np.random.default_rng(0).permutation(count).tolist() if count else itertools.count()
-        return x, lambda: of_batches(batch[0] for batch in map(x.__getitem__, order))
+        return x, lambda: of_batches(_inputs(map(x.__getitem__, order)))
     if all(hasattr(array, "shape") for array in keras.tree.flatten(x)):
         return x, lambda: of_batches([x])
     return x, lambda: None
+
+
+def _inputs(batches: Any) -> Iterator[Any]:
+    return (batch[0] for batch in batches)

@@ -161,7 +161,8 @@ class Loop:
             for position in bar:
                 inputs, labels = next(batches)
                 labels = labels | self.teachers.labels(inputs, progress.step)
-                unread.append((progress.step, *train_step(inputs, labels)))
+                means, ranks = train_step(inputs, labels)
+                unread.append((progress.step, means, ranks))
                 progress.step += 1
                 last, timing = position + 1 == per_epoch, len(self._times) < _TIMED_STEPS
                 due = not last and self._checkpoint_is_due()

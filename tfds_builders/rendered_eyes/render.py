@@ -79,9 +79,9 @@ def _lids(subject: Subject, shots: Shots, along: np.ndarray) -> tuple[np.ndarray
     # The lids follow the eye in its socket, the upper one most.
     lift, turn = _each(shots.gaze - shots.head_pose)
     shape = arch * (1 + (subject.peak - 0.004 * turn) * along)
-    top = subject.upper_lid + np.where(lift > 0, 0.11, 0.15) * lift
+    top = subject.upper_lid + np.where(lift > 0, 0.13, 0.16) * lift
     bottom, closure = (
-        np.where(lift > 0, 0.06, 0.075) * lift - subject.lower_lid,
+        np.where(lift > 0, 0.025, 0.045) * lift - subject.lower_lid,
         _each(shots.closure),
     )
     upper = line - (top + closure * (0.9 * bottom - top)) * shape
@@ -128,6 +128,7 @@ def _skin(
     shade *= 1 + subject.lid_shine * _line(v - upper + subject.crease / 3, 1.4) * _line(
         along - 0.2, 0.7
     )
+    shade *= 1 + subject.cheek_shine * _rise((v - lower - 1.5) / 1.2)
     shade *= 1 + subject.nose_shine * _rise((-along - 1.3 + v / 40) * 6)
     brow = _line(v + subject.brow_height - 2.0 * (along - 0.2) ** 2, 3.0)
     return _paint(subject.skin * shade, subject.hair, 0.85 * brow)

@@ -32,6 +32,7 @@ class Subject:
     socket_shade: float
     lid_shine: float
     nose_shine: float
+    cheek_shine: float
     bulge: float
     nose: float
     brow: float
@@ -93,6 +94,7 @@ def draw_subject(rng: np.random.Generator) -> Subject:
         socket_shade=rng.uniform(0.1, 0.55),
         lid_shine=rng.uniform(-0.1, 0.7),
         nose_shine=rng.uniform(-0.1, 0.9),
+        cheek_shine=rng.uniform(-0.1, 0.5),
         bulge=rng.uniform(3.0, 6.0),
         nose=rng.uniform(4.0, 13.0),
         brow=rng.uniform(1.0, 8.0),
@@ -102,7 +104,7 @@ def draw_subject(rng: np.random.Generator) -> Subject:
         eyeball=eyeball,
         iris_radius=iris_radius,
         skin=skin,
-        iris=0.04 + 0.35 * rng.uniform() ** 2.5,
+        iris=0.02 + 0.3 * rng.uniform() ** 3,
         hair=rng.uniform(0.02, 0.16),
         sclera=skin * rng.uniform(0.55, 1.05) + rng.uniform(0.0, 0.15),
         kappa=rng.normal(0.0, 1.0, 2),
@@ -135,7 +137,7 @@ def draw_shots(rng: np.random.Generator, count: int) -> Shots:
         lid_shadow=rng.uniform(0.2, 0.85, count),
         mottle=rng.uniform(0.01, 0.09, count),
         glint=rng.uniform(-0.5, 0.9, count).clip(min=0.0),
-        glare=rng.uniform(-0.2, 0.5, count).clip(min=0.0),
+        glare=rng.uniform(-0.25, 0.25, count).clip(min=0.0),
         rim_shade=rng.choice([0.03, 0.1, 0.9], count),
         pupil_radius=rng.uniform(1.3, 3.2, count),
         shift=rng.normal(0.0, 0.4, (count, 2)),
