@@ -17,8 +17,8 @@ _POE = {
     "model": {"head": "ranking", "objective": "expected"},
     "model.embedding": {"noise": "normalized", "ordinal_weight": 1e-4, "vib_weight": 1e-5},
 }
-_EYES = {"trainer.epochs": 10, "model": {"loss_weight": 1.0, "soft_labels": None}}
-_FACES = {"trainer.epochs": 3, "data.max_examples": 1600}
+_EYES = {"trainer.epochs": 8, "model": {"loss_weight": 1.0, "soft_labels": None}}
+_FACES = {"trainer.epochs": 3, "data.max_examples": 1200}
 
 
 def claims(setup: Setup) -> list[Row]:

@@ -1,4 +1,7 @@
-"""Whether a model knows when it does not know. ResNet-18 at its budget, and the default preset."""
+"""Whether a model knows when it does not know. ResNet-18 at its budget, and the default preset.
+
+The preset trains on `FEW` images.
+"""
 
 import functools
 import io
@@ -11,8 +14,8 @@ import pandas as pd
 from PIL import Image
 
 import keras_poe as poe
-from benchmarks import presets
-from benchmarks.budget import BUDGETS, SEEDS
+from benchmarks import presets, subsets
+from benchmarks.budget import BUDGETS, FEW, SEEDS
 from benchmarks.common import Row, Setup
 from keras_poe import calibration, decisions
 from keras_poe.config import overrides
@@ -123,26 +126,32 @@ def ages(setup: Setup) -> list[Row]:
 
 
 def suspects(setup: Setup) -> list[Row]:
-    """Wrong labels planted in `bracol`, each two or more grades off."""
-    rows = []
-    for model, seed in (*(("resnet18", seed) for seed in SEEDS), ("accurate", 0)):
-        table, random = pd.read_csv(setup.labels("bracol")), np.random.default_rng(100 + seed)
-        planted = random.choice(table.index[table["split"] == "train"], _PLANTED, replace=False)
-        for row in planted:
-            far = [grade for grade in range(5) if abs(grade - table.loc[row, "severity"]) >= 2]
-            table.loc[row, "severity"] = random.choice(far)
-        budget = setup.budget_config("bracol", seed)
-        settings = {"runtime.export": False, "runtime.report": False} | {
-            key: value
-            for key, value in overrides.settings(budget)
-            if model == "resnet18" and key in budget.given - {"data.path", "data.targets"}
-        }
-        folder = setup.output_dir / "runs" / f"planted-{model}-{seed}"
-        poe.train(table, "severity", folder, settings, image_dir=setup.labels("bracol").parent)
-        first = pd.read_csv(folder / "suspects.csv")["image"][:_PLANTED]
-        found = int(first.isin(table["image"][planted]).sum())
-        rows.append({"Model": f"`{model}`", "Seed": seed, "Planted, of the first 20": found})
-    return rows
+    cases = [*(("resnet18", seed) for seed in SEEDS), ("accurate", 0)]
+    return [
+        {"Model": f"`{model}`", "Seed": seed, "Planted, of the first 20": found(setup, model, seed)}
+        for model, seed in cases
+    ]
+
+
+def found(setup: Setup, model: str, seed: int) -> int:
+    """How many of the first suspects are labels planted in `bracol`, two or more grades off."""
+    table = subsets.read(setup.labels("bracol"), FEW * (model == "accurate"), seed)
+    table = table.drop(table.index[table["split"] != "train"][100:])  # They play no part.
+    random, budget = np.random.default_rng(100 + seed), setup.budget_config("bracol", seed)
+    planted = random.choice(table.index[table["split"] == "train"], _PLANTED, replace=False)
+    for row in planted:
+        far = [grade for grade in range(5) if abs(grade - table.loc[row, "severity"]) >= 2]
+        table.loc[row, "severity"] = random.choice(far)
+    settings = {"runtime.export": False, "runtime.report": False} | {
+        key: value
+        for key, value in overrides.settings(budget)
+        if model == "resnet18" and key in budget.given - {"data.path", "data.targets"}
+    }
+    folder = setup.output_dir / "runs" / f"planted-{model}-{seed}"
+    poe.train(table, "severity", folder, settings, image_dir=setup.labels("bracol").parent)
+    return int(
+        pd.read_csv(folder / "suspects.csv")["image"][:_PLANTED].isin(table["image"][planted]).sum()
+    )
 
 
 def _table(
@@ -160,8 +169,8 @@ def _table(
 def _models(setup: Setup, name: str) -> Iterator[tuple[str, list[Path]]]:
     trained = (setup.train(f"{name}-{seed}", setup.budget_config(name, seed)) for seed in SEEDS)
     yield "resnet18", [folder.path for folder, _ in trained]
-    presets.result(setup, "accurate", name, 0, 0)
-    yield "accurate", [presets.folder_of(setup, "accurate", name, 0, 0)]
+    presets.result(setup, "accurate", name, FEW, 0)
+    yield "accurate", [presets.folder_of(setup, "accurate", name, FEW, 0)]
 
 
 _load = functools.cache(poe.load)

@@ -92,12 +92,19 @@ class TransformerBlock(_Weighted):
         norm, epsilon = fused(_norm), tf.constant(self.epsilon)
 
         def dense(x: Tensor, name: str) -> Tensor:
-            return tf.nn.bias_add(tf.matmul(x, getattr(self, name)), getattr(self, f"{name}_bias"))
+            product, bias = tf.matmul(x, getattr(self, name)), getattr(self, f"{name}_bias")
+            if self.compute_dtype != "float32":
+                return tf.nn.bias_add(product, bias)
+            # The reshape keeps oneDNN from fusing these, which in float32 slows the product.
+            return tf.reshape(product, (-1, count, bias.shape[0])) + bias
 
         def scaled(x: Tensor, name: str) -> Tensor:
-            return x * getattr(self, name) if self.layer_scale else x
+            return flat(x * getattr(self, name) if self.layer_scale else x)
 
-        x = tf.reshape(inputs, (-1, width))
+        def flat(x: Tensor) -> Tensor:
+            return tf.reshape(x, (-1, x.shape[-1]))
+
+        x = flat(inputs)
         qkv = dense(norm(x, *map(tf.convert_to_tensor, (self.gamma1, self.beta1)), epsilon), "qkv")
         qkv = tf.reshape(qkv, (-1, count, 3 * self.heads, width // self.heads))
         query, key, value = tf.split(tf.transpose(qkv, (0, 2, 1, 3)), 3, axis=1)
@@ -107,7 +114,9 @@ class TransformerBlock(_Weighted):
         hidden = dense(
             norm(x, *map(tf.convert_to_tensor, (self.gamma2, self.beta2)), epsilon), "up"
         )
-        x += scaled(dense(fused(_tanh_gelu if self.tanh_gelu else _gelu)(hidden), "down"), "scale2")
+        x += scaled(
+            dense(fused(_tanh_gelu if self.tanh_gelu else _gelu)(flat(hidden)), "down"), "scale2"
+        )
         return tf.reshape(x, (-1, count, width))
 
     def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
