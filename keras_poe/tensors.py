@@ -1,8 +1,9 @@
 """Shape and argument checks that layers, losses and metrics share."""
 
+import contextlib
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import keras
@@ -44,6 +45,19 @@ def split_gaussian(embedding: Tensor) -> tuple[Tensor, Tensor]:
     return mean, log_variance
 
 
+_labels_are_checked: list[bool] = []  # Not for one thread: each replica traces in its own.
+
+
+@contextlib.contextmanager
+def without_asserts() -> Iterator[None]:
+    """For tracing a step on labels that are checked already. An assert makes a GPU wait."""
+    _labels_are_checked.append(True)
+    try:
+        yield
+    finally:
+        _labels_are_checked.pop()
+
+
 def require(values: Tensor, valid: Tensor, shown: Tensor, message: str) -> Tensor:
     """`values`, after an error that lists `shown` wherever `valid` is false.
 
@@ -53,7 +67,7 @@ def require(values: Tensor, valid: Tensor, shown: Tensor, message: str) -> Tenso
     if tf.executing_eagerly():
         if not ops.all(valid):
             raise ValueError(f"{message} Received: {tf.boolean_mask(shown, ~valid).numpy()[:3]}")
-    elif tf.__internal__.get_enclosing_xla_context() is None:
+    elif not _labels_are_checked and tf.__internal__.get_enclosing_xla_context() is None:
         data = [f"{message} Received:", tf.boolean_mask(shown, ~valid)]
         checks.append(tf.raw_ops.Assert(condition=ops.all(valid), data=data))
     with tf.control_dependencies(checks):

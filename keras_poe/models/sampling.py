@@ -55,7 +55,7 @@ def watched(x: Any) -> tuple[Any, Callable[[], Any]]:
 
         def tapped() -> Iterator[Any]:
             for batch in x:
-                latest.append(batch[0])
+                latest.extend(_inputs([batch]))
                 yield batch
 
         return tapped(), lambda: of_batches(latest)

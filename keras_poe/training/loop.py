@@ -17,6 +17,7 @@ from keras_poe.errors import UserError
 from keras_poe.models import OrdinalRegressor
 from keras_poe.models.trainer import RANKS
 from keras_poe.runtime.arrays import joined
+from keras_poe.tensors import without_asserts
 from keras_poe.text import counted
 from keras_poe.training import course, features
 from keras_poe.training.batches import TrainingBatches
@@ -136,7 +137,8 @@ class Loop:
             return (compiled if self.hardware.xla else model.train_step)((inputs, labels))[RANKS]
 
         def step(inputs: Any, labels: Any) -> tuple[tf.Tensor, tf.Tensor]:
-            ranks = strategy.run(on_replica, args=(inputs, labels))
+            with without_asserts():
+                ranks = strategy.run(on_replica, args=(inputs, labels))
             terms = tf.stack([tracker.result() for tracker in self._trackers()])
             return terms, strategy.gather(ranks, axis=0)
 

@@ -9,6 +9,7 @@ PLAIN = {
     "augment.zoom": 0.0,
     "augment.color": 0.0,
     "augment.camera": 0.0,
+    "augment.blur_share": 0.0,
     "augment.blur": 0.0,
     "model.pretrained": True,
     "model.frozen": 0.0,

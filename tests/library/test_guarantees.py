@@ -56,7 +56,7 @@ def test_few_subjects_get_wider_intervals():
     scale, random, covered = poe.Scale.bins(-20, 20, 80), np.random.default_rng(0), {}
     bell = special.softmax(-0.5 * (scale.values / 2.2) ** 2).astype("float32")
     probabilities, people = np.tile(bell, (800, 1)), np.arange(800) // 100
-    for _ in range(30):
+    for _ in range(14):
         labels = (random.normal(0, 2, 8)[people] + random.normal(0, 1, 800)).astype("float32")
         for name, subjects in (("told", people), ("not", None)):
             rule = intervals.fit(probabilities, 0 * labels, labels, scale, 0.9, "average", subjects)

@@ -77,7 +77,10 @@ def test_a_missing_label_is_a_weight_of_zero_in_every_term(as_dataset):
     before = make(targets={"a": SCALE, "b": SCALE}).predict(X, verbose=0)["b"]
     assert logs["b_mae"][0] == pytest.approx(np.abs(before - Y)[known].mean())
     found = model.calibrate(X, {"a": Y, "b": np.where(known, Y, np.nan)})["b"]
-    assert found == model.calibrate(X[known], {"a": Y[known], "b": Y[known]})["b"]
+    alone = model.calibrate(X[known], {"a": Y[known], "b": Y[known]})["b"]
+    # Other batches round differently.
+    assert found.temperature == pytest.approx(alone.temperature, rel=2e-3)
+    np.testing.assert_allclose(found.bands, alone.bands, rtol=0.05)
 
 
 def test_one_target_may_lack_a_label_only_at_a_weight_of_zero():
