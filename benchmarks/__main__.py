@@ -22,6 +22,7 @@ PARTS = {
     "accuracy": ("accuracy", "errors"),
     "uncertainty": ("uncertainty", "scores"),
     "familiarity": ("uncertainty", "familiarity"),
+    "familiarity_cost": ("uncertainty", "cost"),
     "damage": ("uncertainty", "damage"),
     "ages": ("uncertainty", "ages"),
     "suspects": ("uncertainty", "suspects"),

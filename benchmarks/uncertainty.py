@@ -14,7 +14,7 @@ import pandas as pd
 from PIL import Image
 
 import keras_poe as poe
-from benchmarks import presets, subsets
+from benchmarks import gaze, presets, subsets
 from benchmarks.budget import BUDGETS, FEW, SEEDS
 from benchmarks.common import Row, Setup
 from keras_poe import calibration, decisions
@@ -77,6 +77,27 @@ def familiarity(setup: Setup) -> list[Row]:
         }
 
     return _table(setup, measure)
+
+
+def cost(setup: Setup) -> list[Row]:
+    """A TFLite file with `familiar`, against one without."""
+    runs = {
+        "resnet18": setup.train("utkface-0", setup.budget_config("utkface"))[0],
+        "eye_net": setup.train("gaze-0", gaze.config_of(setup, "gaze"))[0],
+    }
+    rows = []
+    for name, folder in runs.items():
+        model, paths = folder.load_model(), [setup.output_dir / f"{x}.tflite" for x in "ab"]
+        inputs = {k: np.ones((1, *x.shape[1:]), "float32") for k, x in model.backbone.input.items()}
+        for path in paths:
+            poe.export.tflite(model, path, inputs, verbose=False)
+            model.familiarity.set_known(None)
+        runners = [poe.export.load_tflite(path) for path in paths]
+        times = [[runner.latency_ms(inputs) for runner in runners] for _ in range(9)]
+        (own, plain), (size, bare) = np.median(times, 0), (x.stat().st_size for x in paths)
+        added = {"Added size": size / bare - 1, "Added latency": own / plain - 1}
+        rows.append({"Network": f"`{name}`", "ms": own} | added)
+    return rows
 
 
 def damage(setup: Setup) -> list[Row]:

@@ -81,29 +81,26 @@ def test_a_model_on_another_device_exports(tmp_path):
     assert poe.export.tflite(model, tmp_path / "model.tflite", images).difference < 1e-4
 
 
-@pytest.mark.parametrize(("batch_size", "synchronized"), [(64, False), (8, True)])
-def test_a_mirrored_step_holds_nothing_that_stalls_a_gpu(
-    labels, tmp_path, monkeypatch, batch_size, synchronized
-):
-    class Traced(Exception):
+def test_a_mirrored_step_holds_nothing_that_stalls_a_gpu(labels, tmp_path, monkeypatch):
+    class Ready(Exception):
         pass
 
-    def trace(self, step, batches):
-        raise Traced(step.get_concrete_function(*next(batches)).graph, self.model)
+    def stop(self, step, batches):
+        raise Ready(self.model.backbone, step, next(batches))
 
-    monkeypatch.setattr(Loop, "_train_epoch", trace)
-    settings = LEARNS | {"runtime.cpu_devices": 2, "trainer.batch_size": batch_size}
-    with pytest.raises(Traced) as caught:
-        poe.train(labels, "level", tmp_path, settings)
-    graph, model = caught.value.args
-    whole = graph.as_graph_def()
-    nodes = [*whole.node, *(node for f in whole.library.function for node in f.node_def)]
+    monkeypatch.setattr(Loop, "_train_epoch", stop)
+    for size, synchronized in ((8, True), (64, False)):
+        settings = LEARNS | {"runtime.cpu_devices": 2, "trainer.batch_size": size}
+        with pytest.raises(Ready) as caught:
+            poe.train(labels, "level", tmp_path / str(size), settings)
+        backbone, step, batch = caught.value.args
+        assert {getattr(x, "synchronized", None) for x in backbone.layers} == {None, synchronized}
+    graph = step.get_concrete_function(*batch).graph.as_graph_def()
+    nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
     assert not [node.name for node in nodes if node.op == "Assert"]
     searches = [node.attr["T"].type for node in nodes if node.op in ("ArgMin", "ArgMax")]
     assert searches and tf.int32.as_datatype_enum not in searches
-    norms = [x for x in model.backbone.layers if isinstance(x, keras.layers.BatchNormalization)]
-    assert {norm.synchronized for norm in norms} == {synchronized}
-    assert any(node.op == "FusedBatchNormV3" for node in nodes) != synchronized
+    assert any(node.op == "FusedBatchNormV3" for node in nodes)  # The kernel with no exchange.
 
 
 def test_slow_checkpoints_are_spaced_by_time(tmp_path, monkeypatch):

@@ -72,7 +72,7 @@ def test_phone_learns_from_accurate_and_unlabelled_images_and_resumes_on_two_rep
     pd.concat([table, more])[["image"]].to_csv(tmp_path / "unlabelled.csv", index=False)
     settings = {
         "data.unlabelled": str(tmp_path / "unlabelled.csv"),
-        "trainer.epochs": 2,
+        "trainer": {"epochs": 2, "batch_size": 64},
         "runtime": {"cpu_devices": 2, "report": False, "precision": "float32"},
     }
     save, stops = Checkpoints.save, ["teacher"]
