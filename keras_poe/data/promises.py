@@ -38,6 +38,8 @@ def check_promises(
 def grouping(evaluation: EvaluationConfig, manifest: Manifest) -> dict[str, Any]:
     """The arguments `coverage_by` and `subjects` of `OrdinalRegressor.calibrate`."""
     subjects, name = subjects_of(manifest), evaluation.coverage_by
+    if manifest.rendered:  # All are one program's work, and real pictures will be a new subject.
+        subjects = np.zeros(len(manifest), int)
     if name in ("label", "average"):
         return {"coverage_by": name, "subjects": subjects}
     columns = columns_of(manifest)

@@ -17,6 +17,7 @@ from typing import IO
 
 import numpy as np
 
+from keras_poe.data.camera import imitated
 from keras_poe.data.manifest import Inputs, Manifest, Shapes
 from keras_poe.errors import UserError
 from keras_poe.runtime.arrays import Arrays
@@ -136,6 +137,7 @@ class Examples:
         records: Each example's place in the store, or -1 if it was not decoded.
         identities: A hash of all of each example's inputs, shared by repeated rows.
         ranges: For an image of more than 8 bits, what `depth.spread` gives; otherwise NaN.
+        camera: How strongly `plain` imitates a cheap camera.
     """
 
     manifest: Manifest
@@ -144,6 +146,7 @@ class Examples:
     records: np.ndarray
     identities: np.ndarray
     ranges: np.ndarray
+    camera: float = 0.0
 
     def __len__(self) -> int:
         return len(self.records)
@@ -188,7 +191,15 @@ class Examples:
     def plain(self, indices: Indices) -> Arrays:
         """Inputs as evaluation and prediction see them."""
         batch = self.read(indices)
-        return {key: self.preprocessing.crop(x) if x.ndim == 4 else x for key, x in batch.items()}
+        for key in (key for key, x in batch.items() if x.ndim == 4):
+            batch[key] = self.preprocessing.crop(batch[key])
+            if self.camera:
+                random = np.random.default_rng(int(self.identities[indices[0]], 16))
+                batch[key] = imitated(batch[key], self.camera, self.preprocessing, random)
+        return batch
+
+    def through_camera(self, strength: float) -> Examples:
+        return dataclasses.replace(self, camera=strength)
 
     def batches(self, size: int, scales: Mapping[str, Scale]) -> Iterator[tuple[Arrays, Arrays]]:
         """The plain inputs and the values of every example once, in order."""

@@ -59,12 +59,18 @@ class StoredData:
             return data.examples.manifest
 
     def examples(self, split: str, most: int | None = None) -> Examples:
-        """Decodes one split, or `most` of its examples. "calibration" is the latest one's."""
+        """Decodes one split, or `most` of its examples. "calibration" is the latest one's.
+
+        The run's own training and calibration examples are as its camera takes them.
+        """
+        camera = 0.0
         if split == "calibration" and (root := self.folder.state.get("calibration_root")):
             manifest = manifest_file.read(self.folder / "calibration.csv", Path(root))
         else:
             marked = self.manifest.splits[:, 0] == split.replace("calibration", "validation")
             manifest = self.manifest.subset(marked)
+            manifest.rendered = self.folder.state.get("rendered", False)
+            camera = 0.0 if split == "test" else self.folder.load_config().augment.camera
             if self.config.is_built and not manifest.stream:
                 whole = prepared.read_source(self.config, None, self.read_builder)
                 rows = [int(os.path.basename(row)) for row in manifest.inputs["image"]]
@@ -74,7 +80,7 @@ class StoredData:
             np.sort(np.random.default_rng(0).permutation(len(manifest))[:most])
         )
         try:
-            return decode(manifest, self.folder.preprocessing, scratch())
+            return decode(manifest, self.folder.preprocessing, scratch()).through_camera(camera)
         except UserError as error:
             causes = str(error).removesuffix("Fix or remove these images.")
             raise UserError(

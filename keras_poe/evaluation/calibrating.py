@@ -2,7 +2,6 @@
 
 import dataclasses
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,17 +24,10 @@ _CURVE = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _MAX_CURVE_EXAMPLES = 5_000
 
 
-def survey(
-    model: OrdinalRegressor, train: Examples, change: Callable[[np.ndarray], Any] = lambda x: x
-) -> None:
-    """Fits what is familiar, and the embedding's variance, to a sample of the training examples.
-
-    `change` is applied to their images.
-    """
+def survey(model: OrdinalRegressor, train: Examples) -> None:
+    """Fits what is familiar, and the embedding's variance, to a sample of the training examples."""
     sample = train.subset(np.sort(train.sample(sampling.SIZE)))
-    inputs = sample.plain(np.arange(len(sample)))
-    inputs = {name: change(x) if x.ndim == 4 else x for name, x in inputs.items()}
-    surveying.survey(model, inputs, subjects_of(sample.manifest))
+    surveying.survey(model, sample.plain(np.arange(len(sample))), subjects_of(sample.manifest))
 
 
 def calibrate(

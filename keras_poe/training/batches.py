@@ -9,12 +9,12 @@ import numpy as np
 import tensorflow as tf
 
 from keras_poe.config.experiment import ExperimentConfig
+from keras_poe.data.camera import imitated
 from keras_poe.data.source import THREADS
 from keras_poe.data.store import Examples
 from keras_poe.models.ordinal_regressor import FEATURES
 from keras_poe.scale import Scale
 from keras_poe.training.augment import augment, draw_blur, resampling_layers, turned
-from keras_poe.training.camera import imitated
 from keras_poe.training.features import Cache
 
 Batch = dict[str, np.ndarray]

@@ -28,7 +28,6 @@ from keras_poe.evaluation.summary import summarize
 from keras_poe.export import of_run
 from keras_poe.models import OrdinalRegressor
 from keras_poe.training import course
-from keras_poe.training.camera import imitated
 from keras_poe.training.checkpoint import Checkpoints, Progress
 from keras_poe.training.distillation import restart_similar_filters
 from keras_poe.training.hardware import Hardware, choose, synchronize_batch_norm
@@ -236,15 +235,8 @@ class _Run:
         """The best weights in a plain float32 model, calibrated on the validation split."""
         model = build_model(self.config, self.data)
         self.checkpoints.restore_best(model.weights, progress)
-        train, camera = self.data.train, self.config.augment.camera
-        random = np.random.default_rng(self.config.trainer.seed)
-        # A model that was trained for other cameras should find them familiar.
-        survey(
-            model,
-            train,
-            lambda x: imitated(x, camera, train.preprocessing, random) if camera else x,
-        )
-        prices = calibrate(model, self.data.validation, self.config.evaluation, must=False)
+        survey(model, self._examples("train"))
+        prices = calibrate(model, self._examples("calibration"), self.config.evaluation, must=False)
         with files.replacing(self.folder / "model.keras") as staged:
             model.save(staged)
         return model, prices
@@ -268,8 +260,10 @@ class _Run:
         folder.update(finished=True)
         shutil.rmtree(self.checkpoints.folder)
 
-    def _examples(self, split: str, most: int | None) -> Examples:
-        return self.data.train if split == "train" else self.data.validation
+    def _examples(self, split: str, most: int | None = None) -> Examples:
+        """A model that is trained for other cameras must know them, and keep its promise there."""
+        examples = self.data.train if split == "train" else self.data.validation
+        return examples.through_camera(self.config.augment.camera)
 
     def _test(
         self, model: OrdinalRegressor, test: Any, notes: list[str], keep: bool = False

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from keras_poe.data.camera import imitated
 from keras_poe.runtime.equalizing import equalized
 from keras_poe.runtime.faces.finder import Square
 from keras_poe.runtime.faces.sampling import picked, warped
 from keras_poe.runtime.preprocessing import Preprocessing
-from keras_poe.training.camera import imitated
 
 RNG = np.random.default_rng(0)
 FRAME = cv2.resize(RNG.integers(0, 256, (6, 8, 3), dtype="uint8"), (320, 240))

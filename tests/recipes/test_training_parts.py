@@ -6,8 +6,15 @@ import tensorflow as tf
 
 import keras_poe as poe
 from keras_poe.config import overrides
-from keras_poe.config.experiment import AugmentConfig, DataConfig, ExperimentConfig, TrainerConfig
+from keras_poe.config.experiment import (
+    AugmentConfig,
+    DataConfig,
+    EvaluationConfig,
+    ExperimentConfig,
+    TrainerConfig,
+)
 from keras_poe.data.labels import read_labels
+from keras_poe.data.promises import grouping
 from keras_poe.data.source import decode
 from keras_poe.training import distillation
 from keras_poe.training.augment import augment, turned
@@ -200,3 +207,12 @@ def test_a_shifted_image_is_a_window_of_one_padded_with_its_edges(size):
     moved = augment(np.stack([image] * 60), size, mirrored, np.zeros(60), config, random)
     moved[mirrored] = moved[mirrored, :, ::-1]
     assert {x.tobytes() for x in moved} <= {x.tobytes() for x in windows}
+
+
+def test_calibration_sees_the_camera_and_takes_rendered_pictures_as_one_subject(examples):
+    plain, seen = examples.plain([3, 4])["image"], examples.through_camera(1).plain([3, 4])["image"]
+    assert (plain != seen).mean() > 0.3
+    np.testing.assert_array_equal(seen, examples.through_camera(1).plain([3, 4])["image"])
+    assert len(set(grouping(EvaluationConfig(), examples.manifest)["subjects"])) == 21
+    examples.manifest.rendered = True
+    assert len(set(grouping(EvaluationConfig(), examples.manifest)["subjects"])) == 1

@@ -1,4 +1,4 @@
-"""Training images as a cheap camera would have taken them, and a shaky detector cut them out."""
+"""Images as a cheap camera would have taken them, and a shaky detector cut them out."""
 
 import numpy as np
 from PIL import Image
