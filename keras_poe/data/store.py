@@ -195,7 +195,9 @@ class Examples:
             batch[key] = self.preprocessing.crop(batch[key])
             if self.camera:
                 random = np.random.default_rng(int(self.identities[indices[0]], 16))
-                batch[key] = imitated(batch[key], self.camera, self.preprocessing, random)
+                changed = imitated(batch[key], self.camera, self.preprocessing, random)
+                changed[3::4] = batch[key][3::4]  # A good camera's must be familiar too.
+                batch[key] = changed
         return batch
 
     def through_camera(self, strength: float) -> Examples:

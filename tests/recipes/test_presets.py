@@ -1,6 +1,7 @@
 """What each preset decides, and their runs from end to end."""
 
 import logging
+import os
 
 import pandas as pd
 import pytest
@@ -64,16 +65,16 @@ def shallow(monkeypatch):
     monkeypatch.setattr(mobilenet_v4, "_STAGES", {2: (96, [(5, 192, 5)]), 3: (128, [(3, 576, 3)])})
 
 
-def test_phone_learns_from_accurate_and_unlabelled_images_and_resumes_on_two_replicas(
-    shallow, tmp_path, monkeypatch, caplog
-):
+def test_phone_learns_from_accurate_and_unlabelled_images(shallow, tmp_path, monkeypatch, caplog):
+    """With KERAS_POE_ALL_EXPERIMENTS set, it is also stopped and resumed, on two replicas."""
+    thorough = bool(os.environ.get("KERAS_POE_ALL_EXPERIMENTS"))
     table = frame_of(write_photos(tmp_path / "labelled", 90, size=(90, 90)))
     more = frame_of(write_photos(tmp_path / "more", 12, seed=1, subjects="u"))
     pd.concat([table, more])[["image"]].to_csv(tmp_path / "unlabelled.csv", index=False)
     settings = {
         "data.unlabelled": str(tmp_path / "unlabelled.csv"),
         "trainer": {"epochs": 2, "batch_size": 64},
-        "runtime": {"cpu_devices": 2, "report": False, "precision": "float32"},
+        "runtime": {"cpu_devices": 1 + thorough, "report": False, "precision": "float32"},
     }
     save, stops = Checkpoints.save, ["teacher"]
 
@@ -83,13 +84,15 @@ def test_phone_learns_from_accurate_and_unlabelled_images_and_resumes_on_two_rep
             stops.clear()
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Checkpoints, "save", save_and_stop)
-    with pytest.raises(KeyboardInterrupt):
-        poe.train(table, "level", tmp_path / "run", settings, preset="phone")
+    if thorough:
+        monkeypatch.setattr(Checkpoints, "save", save_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            poe.train(table, "level", tmp_path / "run", settings, preset="phone")
     with caplog.at_level(logging.INFO):
         run = poe.train(table, "level", tmp_path / "run", settings, preset="phone")
-    assert "dinov2_small on 2 CPU replicas, float32, from step" in caplog.text
-    assert "mobilenet_v4 on 2 CPU replicas" in caplog.text
+    devices = "2 CPU replicas" if thorough else "the CPU"
+    assert f"dinov2_small on {devices}, float32{', from step' * thorough}" in caplog.text
+    assert f"mobilenet_v4 on {devices}" in caplog.text
     teacher = poe.load(run.path / "teacher")
     held_out = pd.read_csv(run.path / "examples.csv").query("split in ['validation', 'test']")
     assert f"Left out {len(held_out)} others" in caplog.text
