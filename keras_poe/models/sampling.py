@@ -55,10 +55,10 @@ def watched(x: Any) -> tuple[Any, Callable[[], Any]]:
 
         def tapped() -> Iterator[Any]:
             for batch in x:
-                latest.extend(_inputs([batch]))
+                latest.append(batch)
                 yield batch
 
-        return tapped(), lambda: of_batches(latest)
+        return tapped(), lambda: of_batches(_inputs(latest))
     if isinstance(x, tf.data.Dataset):
         return x, lambda: of_batches(_inputs(x))
     if isinstance(x, keras.utils.PyDataset):
