@@ -11,7 +11,7 @@ import tensorflow as tf
 import keras_poe as poe
 from keras_poe import logit_draws
 from keras_poe.config.experiment import ExperimentConfig, RuntimeConfig
-from keras_poe.training import checkpoint, hardware
+from keras_poe.training import checkpoint, course, hardware
 from keras_poe.training.loop import Loop
 from recipes import cli
 from tests.recipes.photos import LEARNS, train_arguments
@@ -126,3 +126,15 @@ def test_slow_checkpoints_are_spaced_by_time(tmp_path, monkeypatch):
     assert float(weight) == 103
     checkpoints.restore_best([weight], checkpoint.Progress(best_epoch=150))
     assert float(weight) == 150
+
+
+def test_the_loop_reads_each_steps_results_a_few_steps_later(labels, tmp_path, monkeypatch):
+    lags = {}
+
+    def record(progress, batches, step, *_):
+        lags[step] = progress.step - 1 - step
+
+    monkeypatch.setattr(course, "record", record)
+    poe.train(labels, "level", tmp_path, LEARNS | {"trainer.epochs": 1, "trainer.batch_size": 4})
+    # The first six are timed, and the epoch's end reads what is left.
+    assert lags == dict(enumerate([0] * 6 + [4] * 11 + [3, 2, 1, 0]))
