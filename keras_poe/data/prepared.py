@@ -263,12 +263,12 @@ def assemble(
     }
     data = Prepared(examples, scales, statistics, metadata, notes, fingerprint, continues)
     # A given scale can be far wider than what the model learns.
-    given = {t: x for t, x in data.train.manifest.labels.items() if t in config.scales}
-    if ranges := {
-        target: [float(np.nanmin(labels)), float(np.nanmax(labels))]
-        for target, labels in given.items()
-        if not scales[target].names and target not in config.negated
-    }:
+    given = {
+        target: np.append(labels, -labels) if target in config.negated else labels
+        for target, labels in data.train.manifest.labels.items()
+        if target in config.scales and not scales[target].names
+    }
+    if ranges := {t: [float(np.nanmin(x)), float(np.nanmax(x))] for t, x in given.items()}:
         metadata["label_ranges"] = ranges
     if shared := set(data.test.manifest.subjects) & set(data.train.manifest.subjects) - {""}:
         notes.append(

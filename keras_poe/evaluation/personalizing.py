@@ -77,11 +77,11 @@ class Samples:
         self, columns: Columns, target: str, samples: np.ndarray, rows: np.ndarray
     ) -> Columns:
         seen, labels = Estimate.of(self._seen, target).at(samples), self._labels[target][samples]
-        correction = Correction.fit(seen, labels, self._coverage(target))
         before, scale = Estimate.of(columns, target), self._predictor.schema.scales[target]
+        ends = scale.low + scale.origin, scale.high + scale.origin
+        correction = Correction.fit(seen, labels, self._coverage(target), ends)
         # The labels may show that this person lies beyond the scale.
-        low = min(scale.low + scale.origin, labels.min())
-        high = max(scale.high + scale.origin, labels.max())
+        low, high = min(ends[0], labels.min()), max(ends[1], labels.max())
         changed = {}
         for field, old, new in zip(Estimate._fields, before, correction(before), strict=True):
             key = outputs.key(target, field.replace("value", "prediction"))

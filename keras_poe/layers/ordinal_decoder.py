@@ -41,6 +41,9 @@ class OrdinalDecoder(FittedLayer):
         link: What the logits mean; see `keras_poe.links`.
         decoding: `"median"`, which has the least absolute error; `"mean"`; `"mode"`; or
             `"count"`, the papers' count of passed thresholds.
+        label_range: The lowest and the highest training label, if the scale is wider. A model
+            gives its last known label for anything beyond, so an interval that reaches one of
+            these runs on to the scale's end.
 
     Call arguments:
         logits: A head's.
@@ -65,6 +68,7 @@ class OrdinalDecoder(FittedLayer):
         scale: Scale | dict[str, Any],
         link: str = "logit",
         decoding: str = "median",
+        label_range: Sequence[float] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "dtype": "float32"})
@@ -72,6 +76,7 @@ class OrdinalDecoder(FittedLayer):
         self.scale = as_scale(scale)
         self.link = link
         self.decoding = decoding
+        self.label_range = None if label_range is None else tuple(label_range)
         self.state = self.add_weight(
             shape=(calibration.SCALARS,),
             initializer="zeros",
@@ -108,6 +113,10 @@ class OrdinalDecoder(FittedLayer):
             lambda: decoding.plausible(*both, own.tails),
             lambda: decoding.interval(*both, price, coverage / 2),
         )
+        if self.label_range:
+            lowest, highest = self.scale.measure(self.label_range)
+            lower = ops.where(lower <= lowest, self.scale.low, lower)
+            upper = ops.where(upper >= highest, self.scale.high, upper)
         std = decoding.std(probabilities, self.scale)
         flags = {"accepted": std <= ops.where(tolerable_error > 0, max_std, -1.0)}
         for decision in own.decisions:
@@ -237,7 +246,7 @@ class OrdinalDecoder(FittedLayer):
 
     def get_config(self) -> dict[str, Any]:
         own = {"scale": self.scale.get_config(), "link": self.link, "decoding": self.decoding}
-        return {**super().get_config(), **own}
+        return {**super().get_config(), **own, "label_range": self.label_range}
 
 
 def _either(condition: Tensor, first: Callable[[], Any], second: Callable[[], Any]) -> Any:

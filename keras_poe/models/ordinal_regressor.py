@@ -48,6 +48,7 @@ class OrdinalRegressor(OrdinalTrainer):
         vib_weight: The weight of the VIB term, β. The paper's is 1e-5.
         ordinal_loss: An `OrdinalDistributionLoss`, for another distance, margin or mining.
         metadata: Plain data to save with the model, such as `{"units": {"age": "years"}}`.
+            Its `"label_ranges"`, by target, are the decoders' `label_range`.
 
     Example:
 
@@ -105,7 +106,10 @@ class OrdinalRegressor(OrdinalTrainer):
         # Layers are named by position: a target's name can hold any character.
         parts = list(enumerate(zip(self.heads.values(), self.scales.values(), strict=True)))
         self.head_layers = [h.make_layer(s, name=f"head_{i}") for i, (h, s) in parts]
-        self.decoders = [h.make_decoder(s, name=f"decoder_{i}") for i, (h, s) in parts]
+        ranges = [self.metadata.get("label_ranges", {}).get(target) for target in self.scales]
+        self.decoders = [
+            h.make_decoder(s, label_range=ranges[i], name=f"decoder_{i}") for i, (h, s) in parts
+        ]
         if getattr(backbone, "inputs", None):
             self.build(backbone.input_shape)
 

@@ -15,6 +15,7 @@ _SLOPE_STD = 0.15
 _PRIOR_SAMPLES = 6  # How many samples the model's own interval counts as.
 _OUTLIER = 2.5  # In deviations of the noise. A sample further off loses weight.
 MIN_SCREEN_SAMPLES = 5
+Ends = tuple[float, float]
 
 
 class Estimate(NamedTuple):
@@ -42,7 +43,8 @@ class Correction:
 
     It is a Bayesian line through the samples' errors, with a prior that says the model is right.
     So `k` samples move a prediction by about `k / (k + 1.5)` of their mean error. An interval holds
-    what remains unknown of the line, and narrows only as far as the samples agree.
+    what remains unknown of the line, and narrows only as far as the samples agree. One that ran
+    to an end of the scale still does: a line cannot mend a model that may be saturated.
 
     Example:
 
@@ -57,17 +59,20 @@ class Correction:
     excess: float  # The noise's variance, as a multiple of what the model claims.
     coverage: float
     quantile: float
+    ends: Ends
 
     @classmethod
-    def fit(cls, samples: Estimate, labels: Any, coverage: float = 0.9) -> "Correction":
-        """`samples` are the model's predictions of `labels`, and `coverage` is its intervals'."""
+    def fit(
+        cls, samples: Estimate, labels: Any, coverage: float = 0.9, ends: Ends = (-np.inf, np.inf)
+    ) -> "Correction":
+        """From a model's predictions of `labels`, its intervals' coverage, and its scale's ends."""
         labels = np.asarray(labels, "float64")
         if labels.shape != samples.value.shape or labels.ndim != 1 or not len(labels):
             raise UserError(
                 "`labels` must hold one number for each of at least one sample. Received: "
                 f"shape={labels.shape}, for samples of shape {samples.value.shape}"
             )
-        errors, variances = labels - samples.value, _claimed(samples, coverage) ** 2
+        errors, variances = labels - samples.value, _claimed(samples, coverage, ends) ** 2
         if not np.isfinite(errors + variances).all():
             raise UserError("Every sample needs a finite label and a finite prediction.")
         centre = float(np.average(samples.value, weights=1 / variances))
@@ -82,15 +87,20 @@ class Correction:
             weights = _OUTLIER**2 / np.maximum(misfits, _OUTLIER**2) / noise
         freedom = _PRIOR_SAMPLES + len(errors)
         excess = float(_PRIOR_SAMPLES + misfits.sum() + line @ prior @ line) / freedom
-        return cls(centre, line, covariance, excess, coverage, student_quantile(coverage, freedom))
+        return cls(
+            centre, line, covariance, excess, coverage, student_quantile(coverage, freedom), ends
+        )
 
     def __call__(self, given: Estimate) -> Estimate:
         away, ((a, b), (_, c)) = given.value - self.centre, self.covariance.tolist()
         value = given.value + self.line[0] + self.line[1] * away
-        noise = _NOISE_SHARE * _claimed(given, self.coverage) ** 2
+        noise = _NOISE_SHARE * _claimed(given, self.coverage, self.ends) ** 2
         std = np.sqrt(self.excess * (noise + a + away * (2 * b + c * away)))
         reach = np.where(np.isnan(given.lower), np.nan, self.quantile * std)
-        return Estimate(value, std, value - reach, value + reach)
+        low, high = _open_sides(given, self.ends)
+        lower = np.minimum(value - reach, np.where(low, given.lower, np.inf))
+        upper = np.maximum(value + reach, np.where(high, given.upper, -np.inf))
+        return Estimate(value, std, lower, upper)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,8 +158,20 @@ def student_quantile(coverage: float, freedom: int) -> float:
     return math.sqrt(freedom) * math.tan(np.interp(coverage * mass[-1], mass, edges))
 
 
-def _claimed(given: Estimate, coverage: float) -> np.ndarray:
-    """The deviation that an interval stands for. An interval of one level has no width."""
+def _open_sides(given: Estimate, ends: Ends) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each interval runs to the scale's lower end, and whether to its upper one."""
+    rounding = 1e-3 * given.std
+    return given.lower - rounding <= ends[0], given.upper + rounding >= ends[1]
+
+
+def _claimed(given: Estimate, coverage: float, ends: Ends) -> np.ndarray:
+    """The deviation that an interval stands for. An interval of one level has no width.
+
+    A side that runs to the scale's end says nothing of it, unless both do.
+    """
+    low, high = _open_sides(given, ends)
+    down, up = given.value - given.lower, given.upper - given.value
+    reach = np.where(low == high, (down + up) / 2, np.where(low, up, down))
     normal = statistics.NormalDist().inv_cdf((1 + coverage) / 2)
-    claimed = np.where(np.isnan(given.lower), given.std, (given.upper - given.lower) / 2 / normal)
+    claimed = np.where(np.isnan(given.lower), given.std, reach / normal)
     return np.maximum(claimed, np.maximum(given.std / 2, 1e-9))

@@ -72,13 +72,12 @@ class DotReader:
 
     preprocessing = Preprocessing((36, 60), equalize=True)
 
-    def __init__(self, std=(2.0, 2.0), bias=((0, 0), (0, 0)), ranges=None, **flags):
+    def __init__(self, std=(2.0, 2.0), bias=((0, 0), (0, 0)), **flags):
         self.std, self.bias, self.flags = np.array(std), np.array(bias), flags
         target = {"calibration": {"coverage": 0.9}, "levels": [-60, 0, 60]}
         self.metadata = {
             "inputs": {"image": {}, "head_pose": {}},
             "targets": {"gaze_pitch": target, "gaze_yaw": target},
-            "label_ranges": ranges or {},
         }
 
     def __call__(self, inputs):

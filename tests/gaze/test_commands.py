@@ -78,6 +78,15 @@ def test_the_recipe_keeps_its_data_settings_for_a_label_file(folder):
     assert ranges["gaze_yaw"] == pytest.approx([-22, 22], abs=8)
 
 
+@pytest.mark.parametrize("model", ["run", "run/model.tflite"])
+def test_an_interval_that_reaches_the_last_training_label_runs_to_the_scales_end(folder, model):
+    low, high = read_metadata(folder / "run/model.tflite")["label_ranges"]["gaze_yaw"]
+    found = poe.load(folder / model).predict(folder / "labels.csv").query("familiar")
+    lower, upper = found["gaze_yaw_lower"], found["gaze_yaw_upper"]
+    assert set(lower[lower <= low]) == {-40} and set(upper[upper >= high]) == {40}
+    assert ((lower > low) & (upper < high)).mean() > 0.3
+
+
 def test_pictures_on_a_device_without_tensorflow(folder, tmp_path):
     command = gaze(folder, tmp_path / "out.csv", f"--data={folder}/frames.csv")
     done = subprocess.run(

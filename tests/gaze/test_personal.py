@@ -61,6 +61,14 @@ def test_an_uncalibrated_model_gets_no_interval():
     assert found.value[0] == pytest.approx(32) and np.isnan([found.lower, found.upper]).all()
 
 
+def test_a_side_that_runs_to_the_scales_end_stays_open_and_widens_nothing_else():
+    plain = claiming([-8, -9, -10], 2.0)
+    opened = plain._replace(lower=np.full(3, -30.0))
+    wanted, found = (Correction.fit(x, [-6, -8, -7], 0.9, (-30, 30))(x) for x in (plain, opened))
+    np.testing.assert_allclose([found.value, found.upper], [wanted.value, wanted.upper])
+    assert (found.lower == -30).all() and (wanted.lower > -15).all()
+
+
 def test_a_screens_intervals_hold():
     rng, held = np.random.default_rng(0), []
     for _ in range(300):

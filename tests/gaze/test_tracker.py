@@ -117,13 +117,6 @@ def test_one_unfamiliar_eye_leaves_the_other():
     np.testing.assert_allclose(found.angles.value, (5, 5), atol=0.7)
 
 
-def test_an_interval_opens_where_the_training_labels_end():
-    ranges = {"gaze_yaw": [-15, 15]}
-    assert look(Scene((0, 5)), ranges=ranges).angles.upper[1] < 11
-    _, _, lower, upper = look(Scene((0, 20)), ranges=ranges).angles
-    assert upper[1] > 55 and lower[1] > 14 and upper[0] < 8
-
-
 def test_scaled_labels_are_undone():
     # From 450 mm, the original normalisation shrinks a tangent by 450 / 600.
     tracker = GazeTracker(DotReader(), camera=CAMERA, scaled_labels=True)

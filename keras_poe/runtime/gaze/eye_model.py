@@ -22,6 +22,7 @@ class EyeModel:
     """
     Attributes:
         coverage: That of its intervals.
+        ends: The lowest and the highest level of each angle.
     """
 
     def __init__(self, model: str | os.PathLike[str] | TFLiteRunner, scaled_labels: bool) -> None:
@@ -46,9 +47,7 @@ class EyeModel:
         steps = self._preprocessing = dataclasses.replace(model.preprocessing, face=False)
         # Then it would change nothing in a patch.
         self._as_cut = steps.size == steps.stored_size == (HEIGHT, WIDTH)
-        self._ends = np.array([np.take(targets[t]["levels"], [0, -1]) for t in TARGETS]).T
-        known = model.metadata.get("label_ranges", {})
-        self._known = np.array([known.get(t, (-np.inf, np.inf)) for t in TARGETS]).T
+        self.ends = [tuple(np.take(targets[t]["levels"], [0, -1]).tolist()) for t in TARGETS]
 
     def __call__(self, greys: np.ndarray, views: Sequence[EyeView]) -> list[Eye]:
         patches = equalized(greys)
@@ -71,18 +70,6 @@ class EyeModel:
             reason = reason if familiar[index] else Reason.UNFAMILIAR
             eyes.append(Eye(view, reason, patches[index], Estimate(*found[index])))
         return eyes
-
-    def opened(self, own: Estimate, corrected: Estimate) -> Estimate:
-        """`corrected`, whose interval runs to the scale's end wherever the model may be saturated.
-
-        A model gives the last angle that it was trained on for every gaze beyond it. `own` is what
-        it gave.
-        """
-        (low, high), (first, last) = self._known, self._ends
-        return corrected._replace(
-            lower=np.minimum(corrected.lower, np.where(own.value - own.std < low, first, np.inf)),
-            upper=np.maximum(corrected.upper, np.where(own.value + own.std > high, last, -np.inf)),
-        )
 
     def to_camera(self, angles: np.ndarray, view: EyeView) -> np.ndarray:
         """The model's angles, shape `(..., 2)`, as angles in the camera's frame."""

@@ -164,10 +164,10 @@ class GazeTracker:
 
     def _in_camera(self, eye: Eye, personal: bool) -> Estimate:
         assert eye.angles is not None
-        own = angles = eye.angles
+        angles = eye.angles
         if personal and (fitted := self._corrections.get(eye.view.side)):
-            angles = Estimate(*np.array([fix(own.at(i)) for i, fix in enumerate(fitted)]).T)
-        value, std, (down, right), (up, left) = self._model.opened(own, angles)
+            angles = Estimate(*np.array([fix(angles.at(i)) for i, fix in enumerate(fitted)]).T)
+        value, std, (down, right), (up, left) = angles
         # A rolled head turns the box of the two intervals, and the result holds its corners.
         box = np.array([value, (down, right), (down, left), (up, right), (up, left)])
         turned = self._model.to_camera(box, eye.view)
@@ -181,7 +181,10 @@ class GazeTracker:
             return []
         seen = np.array([eye.angles for eye, _ in pairs]).T  # Angle, field, sample.
         true = np.array([self._model.to_patch(label, eye.view) for eye, label in pairs]).T
-        return [Correction.fit(Estimate(*seen[i]), true[i], self._model.coverage) for i in range(2)]
+        return [
+            Correction.fit(Estimate(*seen[i]), true[i], self._model.coverage, ends)
+            for i, ends in enumerate(self._model.ends)
+        ]
 
     def _on_screen(self, gaze: Gaze) -> Gaze:
         if not (gaze and self._screen):
