@@ -54,7 +54,7 @@ def interfaces(setup: Setup) -> list[Row]:
             functools.partial(poe.load(folder.path).predict, folder_of_images)
         )
         times[f"`keras-poe predict`, {count:,}"] = measure("predict", *flags, output)[0]
-    times["Building `rendered_eyes`, 19,000 images"] = seconds(_build_eyes)
+    times["Building `rendered_eyes`, 35,000 images"] = seconds(_build_eyes)
     return [{"Call, images": name, "Seconds": value} for name, value in times.items()]
 
 

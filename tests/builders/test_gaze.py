@@ -108,13 +108,13 @@ def iris_center(gaze_angles=(0, 0), head_pose=(0, 0), closure=0.0):
 
 
 def test_rendered_iris_follows_the_sign_conventions():
-    # 10.8 mm * sin(20 degrees) * 1.6 pixels/mm is 5.9 pixels, and a depth of 8 mm gives 4.4. Up
-    # and down, both are 2.3 mm shorter.
+    # 9.5 mm * sin(20 degrees) * 1.6 pixels/mm is 5.2 pixels, and a depth of 8 mm gives 4.4. Up
+    # and down, both are 3.5 mm shorter.
     assert iris_center() == pytest.approx([0, 0], abs=0.5)
-    assert iris_center((20, 0)) == pytest.approx([-4.7, 0], abs=1)
-    assert iris_center((0, 20)) == pytest.approx([0, -5.9], abs=1)
+    assert iris_center((20, 0)) == pytest.approx([-3.3, 0], abs=1)
+    assert iris_center((0, 20)) == pytest.approx([0, -5.2], abs=1)
     assert iris_center(head_pose=(0, 20)) == pytest.approx([0, 4.4], abs=1)
-    assert iris_center(head_pose=(20, 0)) == pytest.approx([3.1, 0], abs=1)
+    assert iris_center(head_pose=(20, 0)) == pytest.approx([2.5, 0], abs=1)
     assert iris_center(closure=1.0) is None
 
 

@@ -13,9 +13,11 @@ from tfds_builders.rendered_eyes.scene import Shots, Subject
 
 PIXELS_PER_MM = FOCAL_LENGTH / DISTANCE
 
-_IRIS_DISTANCE = 10.8  # From the eyeball's centre, as seen through the cornea.
+# The iris and lids must move no further than real ones. A model that learnt otherwise would read
+# too small a turn of the eye in its socket, and so follow the head.
+_IRIS_DISTANCE = 9.5  # From the eyeball's centre.
 _CORNEA_DISTANCE = 5.5
-_NOD_AXIS = 2.3  # The eye turns up and down about an axis this far in front of its centre.
+_NOD_AXIS = 3.5  # The eye turns up and down about an axis this far in front of its centre.
 
 
 def render(subject: Subject, shots: Shots, rng: np.random.Generator) -> np.ndarray:
@@ -44,7 +46,7 @@ def render(subject: Subject, shots: Shots, rng: np.random.Generator) -> np.ndarr
     thickness = subject.lashes * np.clip(1 + 0.5 * along, 0.3, 2)
     strands = 1 + 0.2 * _clouds(rng, shots, 0.6)
     # The lashes stand above the lid's edge, and hang over it as the eye looks down.
-    raised = np.clip(0.35 + 0.03 * _each(shots.gaze)[0], -0.3, 0.8) * thickness
+    raised = np.clip(0.35 + 0.01 * _each(shots.gaze)[0], -0.3, 0.8) * thickness
     lashes = _line(v - upper + raised, thickness) * _line((along - 0.12) ** 4, 1.5)
     below = subject.lower_lashes * _line(v - lower - 1.3, 0.7) * _line(along - 0.3, 0.7)
     picture = _paint(picture, subject.hair, np.minimum((lashes + below) * strands, 1))
@@ -79,7 +81,7 @@ def _lids(subject: Subject, shots: Shots, along: np.ndarray) -> tuple[np.ndarray
     # The lids follow the eye in its socket, the upper one most.
     lift, turn = _each(shots.gaze - shots.head_pose)
     shape = arch * (1 + (subject.peak - 0.004 * turn) * along)
-    top = subject.upper_lid + np.where(lift > 0, 0.13, 0.16) * lift
+    top = subject.upper_lid + np.where(lift > 0, 0.09, 0.11) * lift
     bottom, closure = (
         np.where(lift > 0, 0.025, 0.045) * lift - subject.lower_lid,
         _each(shots.closure),

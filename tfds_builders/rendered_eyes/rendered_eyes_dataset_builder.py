@@ -26,12 +26,12 @@ class RenderedEyesConfig(tfds.core.BuilderConfig):
 class RenderedEyes(OrdinalBuilder):
     """Rendered grey 36x60 patches of a left eye, with gaze and head pose; needs no download."""
 
-    VERSION = tfds.core.Version("2.0.0")
+    VERSION = tfds.core.Version("3.0.0")
     BUILDER_CONFIGS = [
         RenderedEyesConfig(
             name="default",
-            description="16,000 / 1,000 / 2,000 pictures of 1,000 / 100 / 200 subjects.",
-            sizes={"train": (1000, 16), "validation": (100, 10), "test": (200, 10)},
+            description="32,000 / 1,000 / 2,000 pictures of 4,000 / 100 / 200 subjects.",
+            sizes={"train": (4000, 8), "validation": (100, 10), "test": (200, 10)},
         ),
         RenderedEyesConfig(
             name="tiny",

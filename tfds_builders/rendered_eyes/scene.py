@@ -78,7 +78,7 @@ class Shots:
 def draw_subject(rng: np.random.Generator) -> Subject:
     """Draws one person. About a third wear spectacles."""
     skin, rim = rng.uniform(0.3, 0.75), rng.uniform([19, 5, 11, 0.3], [27, 14, 20, 1.6])
-    eyeball, iris_radius = rng.normal([0.6, -2.1, 8.4], [0.45, 0.5, 0.6]), rng.uniform(5.2, 6.0)
+    eyeball, iris_radius = rng.normal([0.6, -2.1, 6.3], [0.45, 0.65, 0.6]), rng.uniform(5.2, 6.0)
     return Subject(
         half_width=rng.uniform(12.5, 16.0),
         # Looking ahead, the upper lid covers the top of the iris, and the lower one just meets it.
@@ -106,7 +106,7 @@ def draw_subject(rng: np.random.Generator) -> Subject:
         skin=skin,
         iris=0.02 + 0.3 * rng.uniform() ** 3,
         hair=rng.uniform(0.02, 0.16),
-        sclera=skin * rng.uniform(0.55, 1.05) + rng.uniform(0.0, 0.15),
+        sclera=skin * rng.uniform(0.5, 1.3) + rng.uniform(0.0, 0.15),
         kappa=rng.normal(0.0, 1.0, 2),
         rim=rim if rng.uniform() < 0.33 else None,
     )
