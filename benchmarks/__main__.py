@@ -57,7 +57,8 @@ def table(rows: list[Row]) -> str:
             return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
         return str(value)
 
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *(list(map(cell, r.values())) for r in rows)]
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    lines = [names, ["---"] * len(names), *([cell(r.get(x, "")) for x in names] for r in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

@@ -24,6 +24,7 @@ from recipes import experiments
 from recipes.fetch import fetch
 
 SEEDS = (0, 1, 2)
+_SETS = ("columbia_gaze", "webcam_gaze")
 _DRAWS = 3  # Of the personal samples, for each seed.
 # One frame of MPIIGaze, with its camera, its authors' landmarks and their patch.
 _FRAME, _PATCH = "frame_day01_0087.jpg", "images/day01_0087_L.jpg"
@@ -46,9 +47,13 @@ def config_of(setup: Setup, name: str, seed: int = 0) -> ExperimentConfig:
 
 def accuracy(setup: Setup) -> list[Row]:
     rows = []
+    for data in _SETS:
+        angles = _test_rows(setup, data)[list(TARGETS)]
+        named = {"Recipe": "The labels' median", "Data": data, "Samples an eye": 0}
+        rows.append(named | {"Error": _error(angles, angles.median())})
     for name in ("gaze", "rendered_eyes"):
         runs = [poe.load(_model(setup, name, seed)) for seed in SEEDS]
-        for data in ("columbia_gaze", "webcam_gaze"):
+        for data in _SETS:
             table, folder = _test_rows(setup, data), setup.labels(data).parent
             for count in (0, 1, 9):
                 scores = pd.DataFrame(
@@ -68,13 +73,18 @@ def personal_scores(run: Any, table: pd.DataFrame, folder: Path, count: int, see
     samples = table.groupby(["subject", "side"]).sample(count, random_state=seed)
     rest = table.drop(samples.index)
     found = run.predict(rest, image_dir=folder, personalize=samples if count else None)
-    true, predicted = (to_direction(x[list(TARGETS)].to_numpy(float)) for x in (rest, found))
-    row = {"Error": np.degrees(np.arccos((true * predicted).sum(axis=1).clip(-1, 1))).mean()}
+    row = {"Error": _error(rest, found)}
     for target in TARGETS:
         lower, upper, name = found[f"{target}_lower"], found[f"{target}_upper"], target[5:]
         row[f"Coverage, {name}"] = rest[target].between(lower, upper).mean()
         row[f"Width, {name}"] = (upper - lower).mean()
     return row | {"Familiar": np.mean(found.get("familiar", True))}
+
+
+def _error(true: Any, predicted: Any) -> float:
+    """The mean angle between two tables' gazes."""
+    first, second = (to_direction(x[list(TARGETS)].to_numpy(float)) for x in (true, predicted))
+    return np.degrees(np.arccos((first * second).sum(axis=-1).clip(-1, 1))).mean()
 
 
 def geometry(setup: Setup) -> list[Row]:
