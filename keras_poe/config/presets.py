@@ -16,7 +16,7 @@ _STUDENT_ONLY = (
 )
 _MAX_ASPECT = 4.0
 _MIN_TRANSFORMER_SIDE = 84  # Smaller images give it too few patches.
-_MANY = 2_000  # Examples.
+_MANY = 20_000  # Examples.
 
 
 class Shape(NamedTuple):
@@ -71,21 +71,17 @@ def teacher(config: ExperimentConfig) -> ExperimentConfig:
 
 
 def _accurate(config: ExperimentConfig, shape: Shape) -> dict[str, Any]:
-    backbone = config.model.backbone
-    if "model.backbone" not in config.given:
-        backbone = "dinov2_small" if _suits_transformer(config, shape) else "resnet18"
-    if not records.find(backbone).patch:
-        return _network(config, shape, backbone, 128) | {"trainer.epochs": _epochs(shape, 14, 10)}
-    return _network(config, shape, backbone, 154 if shape.train < _MANY else 126) | {
-        "model.ridge_start": True,
-        "trainer.batch_size": 16 if shape.train < 10 * _MANY else 32,
-        "trainer.epochs": _epochs(shape, 6, 3),
-        "trainer.warmup": 0.15,
-        "trainer.head_rate_factor": 2.0,
-    }
+    if _takes_transformer(config, shape):
+        # More pixels help only if the pictures have detail to spare.
+        side = min(max(shape.side / 2, 112), 154)
+        return _transformer(config, shape, side, 7e-5, _epochs(shape, 6, 3))
+    return _network(config, shape, "resnet18", 128) | {"trainer.epochs": _epochs(shape, 14, 10)}
 
 
 def _fast(config: ExperimentConfig, shape: Shape) -> dict[str, Any]:
+    if _takes_transformer(config, shape):
+        # Larger steps would undo the fit that the heads start from, with no time to recover.
+        return _transformer(config, shape, 112, 4e-5, _epochs(shape, 2, 1))
     return _network(config, shape, "resnet18", 90) | {"trainer.epochs": _epochs(shape, 7, 2)}
 
 
@@ -103,7 +99,9 @@ _RULES: dict[str, Callable[[ExperimentConfig, Shape], dict[str, Any]]] = {
 }
 
 
-def _suits_transformer(config: ExperimentConfig, shape: Shape) -> bool:
+def _takes_transformer(config: ExperimentConfig, shape: Shape) -> bool:
+    if "model.backbone" in config.given:
+        return bool(records.find(config.model.backbone).patch)
     if "data.image_size" not in config.given:
         return shape.side >= _MIN_TRANSFORMER_SIDE and not config.data.resize
     height, width = as_size(config.data.image_size)
@@ -111,7 +109,20 @@ def _suits_transformer(config: ExperimentConfig, shape: Shape) -> bool:
     return not (height % patch or width % patch) and height * width >= _MIN_TRANSFORMER_SIDE**2
 
 
-def _network(config: ExperimentConfig, shape: Shape, backbone: str, side: int) -> dict[str, Any]:
+def _transformer(
+    config: ExperimentConfig, shape: Shape, side: float, rate: float, epochs: int
+) -> dict[str, Any]:
+    return _network(config, shape, "dinov2_small", side) | {
+        "model.ridge_start": True,
+        "trainer.epochs": epochs,
+        "trainer.learning_rate": rate,
+        "trainer.head_rate_factor": 2.0,
+        "trainer.batch_size": 16 if shape.train < _MANY else 32,
+        "trainer.warmup": 0.15,
+    }
+
+
+def _network(config: ExperimentConfig, shape: Shape, backbone: str, side: float) -> dict[str, Any]:
     """A backbone, and a size of about `side` squared with the pictures' aspect ratio.
 
     Pictures are enlarged only as far as the network needs.
