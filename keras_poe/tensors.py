@@ -3,7 +3,7 @@
 import contextlib
 import math
 import numbers
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import keras
@@ -45,17 +45,30 @@ def split_gaussian(embedding: Tensor) -> tuple[Tensor, Tensor]:
     return mean, log_variance
 
 
-_labels_are_checked: list[bool] = []  # Not for one thread: each replica traces in its own.
+_promises: list[str] = []  # Not for one thread: each replica traces in its own.
 
 
 @contextlib.contextmanager
-def without_asserts() -> Iterator[None]:
-    """For tracing a step on labels that are checked already. An assert makes a GPU wait."""
-    _labels_are_checked.append(True)
+def _promising(name: str) -> Iterator[None]:
+    _promises.append(name)
     try:
         yield
     finally:
-        _labels_are_checked.pop()
+        _promises.remove(name)
+
+
+def without_asserts() -> contextlib.AbstractContextManager[None]:
+    """For tracing a step on labels that are checked already. An assert makes a GPU wait."""
+    return _promising("checked")
+
+
+def run_here(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, for a graph that is never exported, and so may hold compiled parts."""
+    return _promising("here")(function)
+
+
+def is_run_here() -> bool:
+    return "here" in _promises
 
 
 def require(values: Tensor, valid: Tensor, shown: Tensor, message: str) -> Tensor:
@@ -67,7 +80,7 @@ def require(values: Tensor, valid: Tensor, shown: Tensor, message: str) -> Tenso
     if tf.executing_eagerly():
         if not ops.all(valid):
             raise ValueError(f"{message} Received: {tf.boolean_mask(shown, ~valid).numpy()[:3]}")
-    elif not _labels_are_checked and tf.__internal__.get_enclosing_xla_context() is None:
+    elif "checked" not in _promises and tf.__internal__.get_enclosing_xla_context() is None:
         data = [f"{message} Received:", tf.boolean_mask(shown, ~valid)]
         checks.append(tf.raw_ops.Assert(condition=ops.all(valid), data=data))
     with tf.control_dependencies(checks):

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from keras_poe import damage, references, ridge, risk
 from keras_poe.runtime.arrays import BATCH_SIZE
+from keras_poe.tensors import run_here
 
 MIN_EXAMPLES = 5
 _DAMAGED = 768
@@ -19,7 +20,7 @@ def survey(model: Any, inputs: Any, subjects: Any = None) -> None:
     """`inputs` are a few hundred training examples, as arrays. A ruined model is left as it is."""
     count = len(keras.tree.flatten(inputs)[0])
     run = tf.function(
-        lambda x: model.pooled(model.features(x)), autograph=False, reduce_retracing=True
+        run_here(lambda x: model.pooled(model.features(x))), autograph=False, reduce_retracing=True
     )
 
     def features_of(rows: np.ndarray, change: Callable[[Any, int], Any] = lambda x, _: x) -> Any:

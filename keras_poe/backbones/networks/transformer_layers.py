@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_poe.tensors import Tensor
+from keras_poe.tensors import Tensor, is_run_here
 
 _INITIAL_STD = 0.02
 
@@ -87,37 +87,34 @@ class TransformerBlock(_Weighted):
             setattr(self, name, self._weight(name, width, value=value))
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        _, count, width = inputs.shape
-        fused = _fused if training else lambda function: function
-        norm, epsilon = fused(_norm), tf.constant(self.epsilon)
+        compiled = _fused if training or is_run_here() else lambda function: function
+        norm, gelu = compiled(_norm), compiled(_tanh_gelu if self.tanh_gelu else _gelu)
+        epsilon, value = tf.constant(self.epsilon), tf.convert_to_tensor
+        qkv = self._dense(norm(inputs, value(self.gamma1), value(self.beta1), epsilon), "qkv")
+        x = inputs + self._scaled(self._dense(self._attend(qkv), "out"), "scale1")
+        hidden = self._dense(norm(x, value(self.gamma2), value(self.beta2), epsilon), "up")
+        return x + self._scaled(self._dense(gelu(hidden), "down"), "scale2")
 
-        def dense(x: Tensor, name: str) -> Tensor:
-            product, bias = tf.matmul(x, getattr(self, name)), getattr(self, f"{name}_bias")
-            if self.compute_dtype != "float32":
-                return tf.nn.bias_add(product, bias)
-            # The reshape keeps oneDNN from fusing these, which in float32 slows the product.
-            return tf.reshape(product, (-1, count, bias.shape[0])) + bias
-
-        def scaled(x: Tensor, name: str) -> Tensor:
-            return flat(x * getattr(self, name) if self.layer_scale else x)
-
-        def flat(x: Tensor) -> Tensor:
-            return tf.reshape(x, (-1, x.shape[-1]))
-
-        x = flat(inputs)
-        qkv = dense(norm(x, *map(tf.convert_to_tensor, (self.gamma1, self.beta1)), epsilon), "qkv")
-        qkv = tf.reshape(qkv, (-1, count, 3 * self.heads, width // self.heads))
-        query, key, value = tf.split(tf.transpose(qkv, (0, 2, 1, 3)), 3, axis=1)
+    def _attend(self, qkv: Tensor) -> Tensor:
+        count, width = qkv.shape[1], qkv.shape[2] // 3
+        heads = tf.reshape(qkv, (-1, count, 3 * self.heads, width // self.heads))
+        query, key, value = tf.split(tf.transpose(heads, (0, 2, 1, 3)), 3, axis=1)
         scores = tf.matmul(query, key, transpose_b=True) * (width // self.heads) ** -0.5
         mixed = tf.transpose(tf.matmul(tf.nn.softmax(scores), value), (0, 2, 1, 3))
-        x += scaled(dense(tf.reshape(mixed, (-1, width)), "out"), "scale1")
-        hidden = dense(
-            norm(x, *map(tf.convert_to_tensor, (self.gamma2, self.beta2)), epsilon), "up"
-        )
-        x += scaled(
-            dense(fused(_tanh_gelu if self.tanh_gelu else _gelu)(flat(hidden)), "down"), "scale2"
-        )
-        return tf.reshape(x, (-1, count, width))
+        return tf.reshape(mixed, (-1, count, width))
+
+    def _dense(self, x: Tensor, name: str) -> Tensor:
+        """One product for all the tokens of a batch."""
+        kernel, bias = getattr(self, name), getattr(self, f"{name}_bias")
+        product = tf.matmul(tf.reshape(x, (-1, x.shape[2])), kernel)
+        shape = (-1, x.shape[1], bias.shape[0])
+        # oneDNN fuses a bias that follows directly, which in float32 slows the product.
+        if self.compute_dtype == "float32":
+            return tf.reshape(product, shape) + bias
+        return tf.reshape(tf.nn.bias_add(product, bias), shape)
+
+    def _scaled(self, x: Tensor, name: str) -> Tensor:
+        return x * getattr(self, name) if self.layer_scale else x
 
     def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return input_shape
