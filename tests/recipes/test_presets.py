@@ -48,6 +48,16 @@ def test_the_default_is_a_transformer_unless_the_pictures_are_tiny():
     assert applied(data={"image_size": 128}).model.backbone == "resnet18"
 
 
+def test_only_pictures_with_detail_to_spare_get_more_patches():
+    sizes = [applied(Shape(300, side, side)).data.image_size for side in (90, 200, 280, 4000)]
+    assert [as_size(size)[0] for size in sizes] == [112, 112, 140, 154]
+
+
+def test_fast_is_accurate_with_fewer_steps():
+    fast, accurate = applied(preset="fast"), applied()
+    assert fast.model == accurate.model and 3 * fast.trainer.epochs <= accurate.trainer.epochs
+
+
 def test_what_is_given_stays():
     assert applied(trainer={"epochs": 77}).trainer.epochs == 77
     own = applied(model={"backbone": "resnet50"})
@@ -101,6 +111,28 @@ def test_phone_learns_from_accurate_and_unlabelled_images(shallow, tmp_path, mon
     assert teacher.metrics["targets"]["level"]["mae"] < 12  # A constant's is 25.
     assert RunFolder(run.path).current_export() == "int8"
     assert poe.load(run.path / "model.tflite").predict(more)["familiar"].dtype == bool
+
+
+@pytest.mark.skipif(not os.environ.get("KERAS_POE_ALL_EXPERIMENTS"), reason="It takes minutes.")
+def test_fast_resumes_on_two_replicas_and_exports(shallow, tmp_path, monkeypatch, caplog):
+    table = frame_of(write_photos(tmp_path, 90, size=(90, 90)))
+    settings = {"runtime": {"cpu_devices": 2, "checkpoint_seconds": 0, "precision": "float32"}}
+    save = Checkpoints.save
+
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Checkpoints, "save", save_and_stop)
+        poe.train(table, "level", tmp_path / "run", settings, preset="fast")
+    with caplog.at_level(logging.INFO):
+        run = poe.train(table, "level", tmp_path / "run", settings, preset="fast")
+    assert "dinov2_small on 2 CPU replicas, float32, from step" in caplog.text
+    assert run.metrics["targets"]["level"]["mae"] < 12  # A constant's is 25.
+    assert all(map(RunFolder(run.path).current_export, ["saved_model", "model.tflite"]))
+    graph = (run.path / "saved_model/saved_model.pb").read_bytes()
+    assert b"_XlaMustCompile" not in graph
 
 
 def test_a_run_names_wrong_labels_keeps_its_decisions_and_warns_of_other_pictures(tmp_path, caplog):
