@@ -74,7 +74,9 @@ def _accurate(config: ExperimentConfig, shape: Shape) -> dict[str, Any]:
     if _takes_transformer(config, shape):
         # More pixels help only if the pictures have detail to spare.
         side = min(max(shape.side / 2, 112), 154)
-        return _transformer(config, shape, side, 7e-5, _epochs(shape, 6, 3))
+        # A backbone that is all frozen gives up shifts, so that its features can be cached.
+        shifts = {} if config.model.frozen == 1 else {"augment.shift": 0.07}
+        return _transformer(config, shape, side, 7e-5, _epochs(shape, 6, 3)) | shifts
     return _network(config, shape, "resnet18", 128) | {"trainer.epochs": _epochs(shape, 14, 10)}
 
 

@@ -53,6 +53,10 @@ def test_only_pictures_with_detail_to_spare_get_more_patches():
     assert [as_size(size)[0] for size in sizes] == [112, 112, 140, 154]
 
 
+def test_a_frozen_backbone_keeps_the_augmentation_that_lets_it_be_cached():
+    assert applied(model={"frozen": 1}).augment == ExperimentConfig().augment != applied().augment
+
+
 def test_fast_is_accurate_with_fewer_steps():
     fast, accurate = applied(preset="fast"), applied()
     assert fast.model == accurate.model and 3 * fast.trainer.epochs <= accurate.trainer.epochs
