@@ -62,9 +62,9 @@ def without_asserts() -> contextlib.AbstractContextManager[None]:
     return _promising("checked")
 
 
-def run_here(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, for a graph that is never exported, and so may hold compiled parts."""
-    return _promising("here")(function)
+def traced_here(function: Callable[..., Any]) -> Any:
+    """`function` as a graph that is never exported, and so may hold compiled parts."""
+    return tf.function(_promising("here")(function), autograph=False, reduce_retracing=True)
 
 
 def is_run_here() -> bool:

@@ -5,11 +5,10 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from keras_poe import damage, references, ridge, risk
 from keras_poe.runtime.arrays import BATCH_SIZE
-from keras_poe.tensors import run_here
+from keras_poe.tensors import traced_here
 
 MIN_EXAMPLES = 5
 _DAMAGED = 768
@@ -19,9 +18,7 @@ _HEADS_SHARE = 0.6  # Of the log drift: how far the predictions moved, beside th
 def survey(model: Any, inputs: Any, subjects: Any = None) -> None:
     """`inputs` are a few hundred training examples, as arrays. A ruined model is left as it is."""
     count = len(keras.tree.flatten(inputs)[0])
-    run = tf.function(
-        run_here(lambda x: model.pooled(model.features(x))), autograph=False, reduce_retracing=True
-    )
+    run = traced_here(lambda x: model.pooled(model.features(x)))
 
     def features_of(rows: np.ndarray, change: Callable[[Any, int], Any] = lambda x, _: x) -> Any:
         """Every batch has one size, so that the backbone is traced once."""

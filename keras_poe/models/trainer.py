@@ -17,7 +17,7 @@ from keras_poe.models.objective import Objective
 from keras_poe.models.scoring import Scoring
 from keras_poe.runtime import outputs
 from keras_poe.scale import Scale
-from keras_poe.tensors import Tensor, run_here
+from keras_poe.tensors import Tensor, traced_here
 
 RANKS = "keras_poe/ranks"  # The mean rank of each predicted distribution, `(batch, targets)`.
 STRANGENESS = "keras_poe/strangeness"  # From `Familiarity`.
@@ -215,8 +215,7 @@ class OrdinalTrainer(keras.Model):
         if not self.built:
             self(inputs)
         if self._state.forward is None:
-            forward = tf.function(run_here(lambda x: self(x)), autograph=False)
-            self._state.forward = forward.get_concrete_function
+            self._state.forward = traced_here(lambda x: self(x)).get_concrete_function
         specs = keras.tree.map_structure(
             lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), inputs
         )

@@ -13,7 +13,7 @@ from keras_poe.data.prepared import Prepared
 from keras_poe.data.store import Examples
 from keras_poe.models.ordinal_regressor import FEATURES, OrdinalRegressor
 from keras_poe.runtime.arrays import BATCH_SIZE, Arrays
-from keras_poe.tensors import run_here
+from keras_poe.tensors import traced_here
 
 _MAX_BYTES = 2_000_000_000
 
@@ -45,7 +45,7 @@ class Cache:
         title: str = "Features",
     ) -> None:
         sides = (1 + config.mirror, 1 + config.flip) if config else (1, 1)
-        run = tf.function(run_here(network), autograph=False, reduce_retracing=True)
+        run = traced_here(network)
         batches = [(x, start) for x in parts for start in range(0, len(x), BATCH_SIZE)]
         work, results = list(itertools.product(*map(range, sides), batches)), []
         for mirrored, flipped, (examples, start) in console.progress(

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_poe.models import OrdinalRegressor
-from keras_poe.tensors import run_here
+from keras_poe.tensors import traced_here
 from keras_poe.training.batches import Batch
 
 
@@ -30,7 +30,7 @@ class OnReplicas:
             result = self.strategy.run(on_replica, args=(parts,))
             return {key: self.strategy.gather(result[key], axis=0) for key in keys}
 
-        self._function = tf.function(run_here(on_all), autograph=False)
+        self._function = traced_here(on_all)
 
     def __call__(self, batch: Batch) -> dict[str, np.ndarray]:
         count = len(next(iter(batch.values())))
