@@ -16,6 +16,7 @@ FALSE_ALARMS = 0.01
 _FOLDS = 5
 _LEAST_LIMIT = 1.8  # What that many false alarms take if the views' log distances are normal.
 _MAX_STRETCH = 1.5  # Examples that need the limit to grow further get a reference of their own.
+_ENOUGH_SUBJECTS = 300  # To narrow the limit, which left-out examples of a small sample overstate.
 _RANGE_MARGIN = 0.25  # Of a range, on each side.
 _LEAST_SPREAD = 0.05
 UNBOUNDED = 1e30
@@ -68,7 +69,7 @@ class Known:
     Attributes:
         trained: The training images' reference, with the limit that they alone would give.
         trained_ranges: The lowest and the highest value of each vector entry, `(2, entries)`.
-        stretch: How far the latest calibration images moved that limit out, as a factor.
+        stretch: How far the latest calibration images moved that limit, as a factor.
         other: Their own reference, if they were too unlike the training images for that.
         ranges: `trained_ranges`, widened to hold theirs.
     """
@@ -122,9 +123,11 @@ def with_calibration(
     stretch = _limit(trained.radius(trained.log_distances(descriptions, layout))) / trained.limit
     if stretch > _MAX_STRETCH:
         stretch, other = np.ones(()), _fit(descriptions, subjects, layout)
+    elif len(np.unique(subjects)) < _ENOUGH_SUBJECTS:
+        stretch = np.maximum(stretch, 1)
     both = np.concatenate([known.trained_ranges, _ranges(vectors)])
     ranges = np.stack([both.min(axis=0), both.max(axis=0)])
-    return Known(trained, known.trained_ranges, np.maximum(stretch, 1), other, ranges)
+    return Known(trained, known.trained_ranges, stretch, other, ranges)
 
 
 def _fit(descriptions: np.ndarray, subjects: np.ndarray, layout: Layout) -> Reference:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import keras_poe as poe
+from keras_poe import references
 
 SCALE = poe.Scale.range(4, 19)
 WIDE = {"wide": {"at_least": 12, "risk": 0.05}}
@@ -93,3 +94,16 @@ def test_a_saved_model_and_an_int8_file_keep_it_all(model, tmp_path):
     found = poe.export.load_tflite(path)(mixed)
     assert not found["familiar"][::2].any() and found["familiar"][1::2].mean() > 0.95
     assert found["wide"].dtype == bool and np.mean(found["wide"] == expected["wide"]) > 0.9
+
+
+@pytest.mark.parametrize(("subjects", "narrows"), [(1000, True), (20, False)])
+def test_only_many_calibration_subjects_narrow_a_limit_that_is_too_wide(subjects, narrows):
+    random, layout = np.random.default_rng(0), references.Layout([slice(0, 8), slice(8, 16)], 2, 0)
+    train, held_out, new = (random.normal(size=(count, 16)) for count in (300, 1000, 5000))
+    train[:5] *= 1.7
+    known = references.from_training(train, train[:, :0], np.arange(300), layout)
+    people = np.arange(1000) % subjects
+    used = references.with_calibration(known, held_out, held_out[:, :0], people, layout).references
+    alarms = np.mean(used[0].radius(used[0].log_distances(new, layout)) > used[0].limit)
+    assert (used[0].limit < known.trained.limit) == narrows
+    assert alarms <= 0.02
