@@ -1,7 +1,4 @@
-"""Whether a model knows when it does not know. ResNet-18 at its budget, and the default preset.
-
-The preset trains on `FEW` images.
-"""
+"""Whether a model knows when it does not know. ResNet-18 at its budget, and the default preset."""
 
 import functools
 import io
@@ -14,8 +11,8 @@ import pandas as pd
 from PIL import Image
 
 import keras_poe as poe
-from benchmarks import gaze, presets, subsets
-from benchmarks.budget import BUDGETS, FEW, SEEDS
+from benchmarks import gaze, presets
+from benchmarks.budget import BUDGETS, SEEDS
 from benchmarks.common import Row, Setup
 from keras_poe import calibration, decisions
 from keras_poe.config import overrides
@@ -156,7 +153,7 @@ def suspects(setup: Setup) -> list[Row]:
 
 def found(setup: Setup, model: str, seed: int) -> int:
     """How many of the first suspects are labels planted in `bracol`, two or more grades off."""
-    table = subsets.read(setup.labels("bracol"), FEW * (model == "accurate"), seed)
+    table = pd.read_csv(setup.labels("bracol"))
     table = table.drop(table.index[table["split"] != "train"][100:])  # They play no part.
     random, budget = np.random.default_rng(100 + seed), setup.budget_config("bracol", seed)
     planted = random.choice(table.index[table["split"] == "train"], _PLANTED, replace=False)
@@ -190,8 +187,8 @@ def _table(
 def _models(setup: Setup, name: str) -> Iterator[tuple[str, list[Path]]]:
     trained = (setup.train(f"{name}-{seed}", setup.budget_config(name, seed)) for seed in SEEDS)
     yield "resnet18", [folder.path for folder, _ in trained]
-    presets.result(setup, "accurate", name, FEW, 0)
-    yield "accurate", [presets.folder_of(setup, "accurate", name, FEW, 0)]
+    presets.result(setup, "accurate", name, 0, 0)
+    yield "accurate", [presets.folder_of(setup, "accurate", name, 0, 0)]
 
 
 _load = functools.cache(poe.load)

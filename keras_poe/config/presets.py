@@ -88,8 +88,9 @@ def _fast(config: ExperimentConfig, shape: Shape) -> dict[str, Any]:
 
 
 def _phone(config: ExperimentConfig, shape: Shape) -> dict[str, Any]:
-    return _network(config, shape, "mobilenet_v4", 160) | {
-        "trainer.epochs": _epochs(shape, 20, 10),
+    return _network(config, shape, "mobilenet_v4", 96) | {
+        "augment.shift": 0.08,
+        "trainer.epochs": _epochs(shape, 60, 10),
         "trainer.distillation.cache": True,
     }
 
