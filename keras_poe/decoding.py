@@ -1,5 +1,7 @@
 """From logits to a prediction, its deviation and its interval, all in the user's units."""
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 from keras import ops
@@ -122,3 +124,16 @@ def _count(flags: Tensor) -> Tensor:
 
 def _argmax(scores: Tensor) -> Tensor:
     return tf.argmax(scores, axis=-1, output_type="int32")
+
+
+def opened(
+    lower: Tensor, upper: Tensor, scale: Scale, label_range: Any, familiar: Tensor = None
+) -> tuple[Tensor, Tensor]:
+    """Intervals that run to the scale's ends: from a last training label, and if unfamiliar."""
+    if label_range:
+        lowest, highest = scale.measure(label_range)
+        lower = ops.where(lower <= lowest, scale.low, lower)
+        upper = ops.where(upper >= highest, scale.high, upper)
+    if familiar is None:
+        return lower, upper
+    return ops.where(familiar, lower, scale.low), ops.where(familiar, upper, scale.high)

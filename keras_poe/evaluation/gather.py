@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_poe import links, metrics
+from keras_poe import decoding, links, metrics
 from keras_poe.config.experiment import EvaluationConfig
 from keras_poe.damage import blurred
 from keras_poe.data.groups import columns_of, subjects_of
@@ -108,7 +108,8 @@ def _target(
     for stored in rules if rules and found and Rule.of(rules[0]).is_like(Rule.of(found)) else ():
         rule = Rule.of(stored)
         lower, upper = rule.intervals(probabilities, prediction, scale)
-        lower, upper = np.where(familiar, lower, scale.low), np.where(familiar, upper, scale.high)
+        label_range = predictor.label_ranges.get(target)
+        lower, upper = map(np.asarray, decoding.opened(lower, upper, scale, label_range, familiar))
         actual = covered(labels, lower, upper, scale.slack).mean()
         curve.append((rule.coverage, float(actual), float(np.mean(upper - lower))))
     decisions = [

@@ -30,6 +30,7 @@ class Predictor:
     keys: Sequence[str]
     calibration: Mapping[str, Mapping[str, Any]]
     units: Mapping[str, str]
+    label_ranges: Mapping[str, Sequence[float]]
     run: Callable[[Arrays], Mapping[str, Any]]
     model: Any = None
 
@@ -51,6 +52,7 @@ class Predictor:
             model.prediction_keys,
             {target: dataclasses.asdict(found) for target, found in model.calibration.items()},
             model.metadata.get("units") or {},
+            model.metadata.get("label_ranges", {}),
             lambda batch: model.run_batch(batch if named else batch["image"]),
             model,
         )
@@ -77,5 +79,6 @@ class Predictor:
             described["outputs"],
             {t: found["calibration"] for t, found in targets.items() if found["calibration"]},
             {t: found["unit"] for t, found in targets.items() if found["unit"]},
+            described.get("label_ranges", {}),
             run,
         )

@@ -113,10 +113,7 @@ class OrdinalDecoder(FittedLayer):
             lambda: decoding.plausible(*both, own.tails),
             lambda: decoding.interval(*both, price, coverage / 2),
         )
-        if self.label_range:
-            lowest, highest = self.scale.measure(self.label_range)
-            lower = ops.where(lower <= lowest, self.scale.low, lower)
-            upper = ops.where(upper >= highest, self.scale.high, upper)
+        lower, upper = decoding.opened(lower, upper, self.scale, self.label_range, familiar)
         std = decoding.std(probabilities, self.scale)
         flags = {"accepted": std <= ops.where(tolerable_error > 0, max_std, -1.0)}
         for decision in own.decisions:
@@ -124,8 +121,6 @@ class OrdinalDecoder(FittedLayer):
             flags[DECISIONS + decision.name] = doubt < decision.limit
         if familiar is not None:
             flags = {key: ops.logical_and(flag, familiar) for key, flag in flags.items()}
-            lower = ops.where(familiar, lower, self.scale.low)
-            upper = ops.where(familiar, upper, self.scale.high)
         blank = ops.where(coverage > 0, 0.0, math.nan)
         return {
             "prediction": prediction,

@@ -87,6 +87,13 @@ def test_an_interval_that_reaches_the_last_training_label_runs_to_the_scales_end
     assert ((lower > low) & (upper < high)).mean() > 0.3
 
 
+def test_the_coverage_curve_describes_the_intervals_that_are_given(folder):
+    curve = poe.load(folder / "run").metrics["targets"]["gaze_yaw"]["coverage_curve"]
+    found = pd.read_csv(folder / "run/predictions.csv")
+    width = (found["gaze_yaw_upper"] - found["gaze_yaw_lower"]).mean()
+    assert curve["width"][curve["promised"].index(0.9)] == pytest.approx(width, rel=1e-3)
+
+
 def test_pictures_on_a_device_without_tensorflow(folder, tmp_path):
     command = gaze(folder, tmp_path / "out.csv", f"--data={folder}/frames.csv")
     done = subprocess.run(
