@@ -11,6 +11,14 @@ def labels(tmp_path_factory):
     return write_photos(tmp_path_factory.mktemp("photos"))
 
 
+@pytest.fixture(scope="module")
+def without_coverage_curve():
+    """Only the report draws it, and it takes six more calibrations."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("keras_poe.evaluation.calibrating._CURVE", ())
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _undo_console(monkeypatch):
     """Commands set up logging and the environment for a process that they own."""

@@ -9,6 +9,8 @@ import pytest
 import keras_poe as poe
 from tests.recipes.photos import LEARNS, frame_of, write_photos
 
+pytestmark = pytest.mark.usefixtures("without_coverage_curve")
+
 
 @pytest.fixture(scope="module")
 def life(tmp_path_factory):

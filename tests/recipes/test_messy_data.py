@@ -12,6 +12,8 @@ from keras_poe.training.loop import Loop
 from recipes import cli
 from tests.recipes.photos import GRADES, LEARNS, frame_of, read_rows, train_arguments, write_photos
 
+pytestmark = pytest.mark.usefixtures("without_coverage_curve")
+
 
 @pytest.fixture
 def table(labels):
