@@ -14,7 +14,6 @@ from keras_poe.config import checks, overrides, presets
 from keras_poe.config.experiment import ExperimentConfig, as_size
 from keras_poe.config.presets import Shape
 from keras_poe.data.run_folder import RunFolder
-from keras_poe.evaluation import calibrating
 from keras_poe.training.checkpoint import Checkpoints
 from tests.library.support import quick
 from tests.recipes.photos import LEARNS, frame_of, write_photos
@@ -70,12 +69,11 @@ def test_what_is_given_stays():
 
 
 @pytest.fixture
-def shallow(monkeypatch):
+def shallow(monkeypatch, without_coverage_curve):
     """The first blocks of each pretrained network."""
     stages = resnet._resnet
     monkeypatch.setattr(resnet, "_resnet", lambda x, branch, depths: stages(x, branch, (1,)))
     monkeypatch.setattr(transformer, "_BLOCKS", 1)
-    monkeypatch.setattr(calibrating, "_CURVE", ())  # Only the report draws it.
     monkeypatch.setattr(mobilenet_v4, "_STAGES", {2: (96, [(5, 192, 5)]), 3: (128, [(3, 576, 3)])})
 
 
