@@ -72,13 +72,14 @@ class Setup:
 
         A `timed` run is on the CPU, as ours are.
         """
-        path = self.output_dir / "peer" / f"{run.name}{'-timed' * timed}.json"
+        again = timed and self.peer_run(run)["device"] != "cpu"
+        path = self.output_dir / "peer" / f"{run.name}{'-timed' * again}.json"
         if not path.exists():
             policy = choose(configure({"model.backbone": run.network})).policy
             command = [self.peer_python, "-m", "benchmarks.peer.train", f"--output={path}"]
             command += [f"--data_dir={self.data_dir}", f"--run={json.dumps(vars(run))}"]
             command.append(f"--precision={policy.removeprefix('mixed_')}")
-            times = timed_command(command, on_cpu=timed)
+            times = timed_command(command, on_cpu=again)
             files.write_json(path, files.read_json(path) | times)
         return files.read_json(path)
 
