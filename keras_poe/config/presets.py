@@ -1,4 +1,4 @@
-"""Presets: the settings that follow from the number of examples and the pictures' shape."""
+"""Presets: the settings that follow from the number of examples and their shape."""
 
 import math
 from collections.abc import Callable
@@ -17,14 +17,17 @@ _STUDENT_ONLY = (
 _MAX_ASPECT = 4.0
 _MIN_TRANSFORMER_SIDE = 84  # Smaller images give it too few patches.
 _MANY = 20_000  # Examples.
+_FEW_LEVELS = 20
+_ENOUGH_FOR_A_HEAD = 2_400  # Examples, summed over the epochs.
 
 
 class Shape(NamedTuple):
-    """The number of training examples, and a typical picture's size."""
+    """The training examples: their number, typical size, and most distinct labels of a target."""
 
     train: int
     height: float
     width: float
+    levels: int
 
     @property
     def side(self) -> float:
@@ -74,9 +77,10 @@ def _accurate(config: ExperimentConfig, shape: Shape) -> dict[str, Any]:
     if _takes_transformer(config, shape):
         # More pixels help only if the pictures have detail to spare.
         side = min(max(shape.side / 2, 112), 154)
-        # A backbone that is all frozen gives up shifts, so that its features can be cached.
-        shifts = {} if config.model.frozen == 1 else {"augment.shift": 0.07}
-        return _transformer(config, shape, side, 7e-5, _epochs(shape, 6, 3)) | shifts
+        settings = _transformer(config, shape, side, 7e-5, epochs := _epochs(shape, 6, 3))
+        if config.model.frozen == 1:  # It gives up shifts, so that its features can be cached.
+            return settings
+        return settings | {"augment.shift": 0.07} | _free_heads(config, shape, epochs)
     return _network(config, shape, "resnet18", 128) | {"trainer.epochs": _epochs(shape, 14, 10)}
 
 
@@ -123,6 +127,15 @@ def _transformer(
         "trainer.batch_size": 16 if shape.train < _MANY else 32,
         "trainer.warmup": 0.15,
     }
+
+
+def _free_heads(config: ExperimentConfig, shape: Shape, epochs: int) -> dict[str, Any]:
+    """A ridge start puts all levels on one line. Given the steps, a few do better on their own."""
+    epochs = config.trainer.epochs if "trainer.epochs" in config.given else epochs
+    short = config.trainer.minutes or epochs * shape.train < _ENOUGH_FOR_A_HEAD
+    if short or shape.levels > _FEW_LEVELS or config.model.ridge_start:
+        return {}
+    return {"model.ridge_start": False, "trainer.head_rate_factor": 10.0, "trainer.warmup": 0.3}
 
 
 def _network(config: ExperimentConfig, shape: Shape, backbone: str, side: float) -> dict[str, Any]:

@@ -22,11 +22,13 @@ def shape_of(manifest: Manifest, config: DataConfig) -> Shape:
     train = min(round(train * (1 - sum(shares))), config.max_examples or train)
     if config.unlabelled:
         train += len(open_table(config.unlabelled, config, labelled=False))
-    return Shape(int(train), *_typical_size(manifest, square=bool(config.crop)))
-
-
-def _typical_size(manifest: Manifest, square: bool) -> tuple[float, float]:
     rows = np.flatnonzero(manifest.splits[:, 0] == "train")
+    levels = [int(np.isfinite(np.unique(x[rows])).sum()) for x in manifest.labels.values()]
+    size = _typical_size(manifest, rows, square=bool(config.crop))
+    return Shape(int(train), *size, max(levels, default=0))
+
+
+def _typical_size(manifest: Manifest, rows: np.ndarray, square: bool) -> tuple[float, float]:
     # By name, so that the order of the rows changes nothing.
     rows = rows[np.argsort(manifest.names[rows].astype(str), kind="stable")]
     sizes = []

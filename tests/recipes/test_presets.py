@@ -13,12 +13,14 @@ from keras_poe.backbones.networks import mobilenet_v4, resnet, transformer
 from keras_poe.config import checks, overrides, presets
 from keras_poe.config.experiment import ExperimentConfig, as_size
 from keras_poe.config.presets import Shape
+from keras_poe.data.prepared import read_source
 from keras_poe.data.run_folder import RunFolder
+from keras_poe.data.shape import shape_of
 from keras_poe.training.checkpoint import Checkpoints
 from tests.library.support import quick
 from tests.recipes.photos import LEARNS, frame_of, write_photos
 
-PHOTOS = Shape(1000, 480, 640)
+PHOTOS = Shape(1000, 480, 640, 100)
 
 
 def applied(shape=PHOTOS, **changes):
@@ -31,29 +33,54 @@ def applied(shape=PHOTOS, **changes):
     st.integers(1, 10**7),
     st.integers(1, 5000),
     st.floats(0.1, 10),
+    st.integers(2, 40),
 )
-def test_any_data_gets_valid_settings_and_keeps_its_shape(preset, count, height, aspect):
-    config = applied(Shape(count, height, height * aspect), preset=preset)
+def test_any_data_gets_valid_settings_and_keeps_its_shape(preset, count, height, aspect, levels):
+    config = applied(Shape(count, height, height * aspect, levels), preset=preset)
     checks.check(config)
     rows, columns = as_size(config.data.image_size)
     assert columns / rows == pytest.approx(min(max(aspect, 0.25), 4), rel=0.3)
-    fewer = applied(Shape(1 + count // 10, height, height * aspect), preset=preset)
+    fewer = applied(Shape(1 + count // 10, height, height * aspect, levels), preset=preset)
     assert fewer.trainer.epochs >= config.trainer.epochs >= 1
 
 
 def test_the_default_is_a_transformer_unless_the_pictures_are_tiny():
     assert (applied().preset, applied().model.backbone) == ("accurate", "dinov2_small")
-    assert applied(Shape(1000, 36, 60)).model.backbone == "resnet18"
+    assert applied(Shape(1000, 36, 60, 5)).model.backbone == "resnet18"
     assert applied(data={"image_size": 128}).model.backbone == "resnet18"
 
 
 def test_only_pictures_with_detail_to_spare_get_more_patches():
-    sizes = [applied(Shape(300, side, side)).data.image_size for side in (90, 200, 280, 4000)]
+    sizes = [applied(Shape(300, x, x, 5)).data.image_size for x in (90, 200, 280, 4000)]
     assert [as_size(size)[0] for size in sizes] == [112, 112, 140, 154]
 
 
 def test_a_frozen_backbone_keeps_the_augmentation_that_lets_it_be_cached():
     assert applied(model={"frozen": 1}).augment == ExperimentConfig().augment != applied().augment
+
+
+def test_a_few_levels_start_without_ridge_if_there_are_steps_enough_to_learn_them():
+    grades = Shape(300, 480, 640, 5)
+    free = applied(grades)
+    assert (free.model.ridge_start, free.trainer.head_rate_factor) == (False, 10)
+    for config in (
+        applied(grades._replace(levels=21)),
+        applied(grades._replace(train=100)),
+        applied(grades, preset="fast"),
+        applied(grades, trainer={"epochs": 3}),
+        applied(grades, trainer={"minutes": 1}),
+        applied(grades, model={"frozen": 1}),
+        applied(grades, model={"ridge_start": True}),
+    ):
+        assert (config.model.ridge_start, config.trainer.head_rate_factor) == (True, 2)
+
+
+def test_levels_are_counted_on_known_training_labels(tmp_path):
+    table = frame_of(write_photos(tmp_path, 8)).drop(columns="subject")
+    table["level"], table["other"] = [1, 1, 2, 3, None, None, 8, 9], [0, 1] * 4
+    table["split"] = ["train"] * 6 + ["validation", "test"]
+    config = overrides.override(ExperimentConfig(), {"data.targets": ["level", "other"]}).data
+    assert shape_of(read_source(config, table, None), config).levels == 3
 
 
 def test_fast_is_accurate_with_fewer_steps():
