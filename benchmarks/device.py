@@ -16,7 +16,7 @@ _VGG = {
     "model.loss_weight": 1.0,
     "trainer": {"optimizer": "adam", "learning_rate": 2e-4, "head_rate_factor": 10},
     "trainer.batch_size": 32,
-    "trainer.epochs": 6,
+    "trainer.epochs": 15,
     "trainer.keep": "best",
 }
 
