@@ -13,7 +13,8 @@ import tensorflow as tf
 
 from keras_poe.errors import ExportError
 from keras_poe.export import flatbuffer
-from keras_poe.export.graph import Serving
+from keras_poe.export.equalizing import equalized
+from keras_poe.export.graph import Serving, Weights
 from keras_poe.models import calibrating, labels
 from keras_poe.runtime import arrays as named
 from keras_poe.runtime.quiet import quiet
@@ -29,7 +30,7 @@ def whole(serving: Serving) -> bytes:
         given = dict(zip(names, tensors, strict=True))
         return serving.numbers(serving.features(given), given, keys)
 
-    model = _convert(serving, serve)
+    model = _convert(serving, serve, serving.weights())
     flatbuffer.set_signature(model, names, keys)
     return flatbuffer.write(model)
 
@@ -45,12 +46,14 @@ class QuantizedBackbone:
 
         options: dict[str, Any] = {"optimizations": [tf.lite.Optimize.DEFAULT]}
         if precision == "float16":
+            weights = serving.weights()
             options["target_spec"] = tf.lite.TargetSpec(supported_types=[tf.float16])
         else:
+            weights = equalized(serving, representative)
             options["representative_dataset"] = lambda: (
                 list(batch.values()) for batch in named.batches(representative, 1)
             )
-        model = _convert(serving, features, **options)
+        model = _convert(serving, features, weights, **options)
         flatbuffer.run_slow_int8_in_float(model)
         flatbuffer.set_signature(model, names, ["features"])
         self._content = flatbuffer.write(model)
@@ -102,7 +105,8 @@ class QuantizedBackbone:
         def rest(features: Tensor, *tensors: Tensor) -> list[Tensor]:
             return serving.numbers(features, dict(zip(names, tensors, strict=True)), keys)
 
-        tail = _convert(serving, rest, tf.TensorSpec((None, *self._shape)))
+        spec = tf.TensorSpec((None, *self._shape))
+        tail = _convert(serving, rest, serving.weights(backbone=False), spec)
         model = flatbuffer.read(self._content)
         flatbuffer.append(model, tail)
         flatbuffer.set_signature(model, names, keys)
@@ -112,12 +116,12 @@ class QuantizedBackbone:
 def _convert(
     serving: Serving,
     function: Callable[..., Any],
+    weights: Weights,
     features: tf.TensorSpec | None = None,
     **options: Any,
 ) -> flatbuffer.Model:
     """Converts a function of the model's inputs, after the backbone's `features` if given."""
     specs = [*([] if features is None else [features]), *serving.inputs.specs.values()]
-    weights = serving.weights(backbone=features is None)
 
     def frozen(*tensors: Tensor) -> Any:
         with serving.scope(weights):

@@ -16,6 +16,8 @@ from keras_poe.references import Known
 from keras_poe.runtime import outputs
 from keras_poe.tensors import Tensor, all_layers
 
+Weights = list[tuple[keras.Variable, np.ndarray]]
+
 
 @dataclasses.dataclass(frozen=True)
 class Serving:
@@ -48,7 +50,7 @@ class Serving:
             for layer, policy in mixed:
                 layer.dtype_policy = policy
 
-    def weights(self, backbone: bool = True) -> list[tuple[keras.Variable, np.ndarray]]:
+    def weights(self, backbone: bool = True) -> Weights:
         """Each weight and its value, apart from the calibrations."""
         skipped = [
             *self.model.decoders,
