@@ -20,7 +20,7 @@ from keras_poe.data.run_folder import RunFolder
 from keras_poe.data.seen import Seen
 from keras_poe.data.source import decode
 from keras_poe.data.store import Examples
-from keras_poe.errors import UserError
+from keras_poe.errors import ExportError, UserError
 from keras_poe.evaluation import gather, results, suspects
 from keras_poe.evaluation.calibrating import Prices, calibrate, survey
 from keras_poe.evaluation.predictor import Predictor
@@ -254,11 +254,20 @@ class _Run:
         if progress.rank_sums is not None:
             suspects.write(folder.path, data, course.mean_ranks(progress)[: len(data.train)])
         self._test(model, data.test, [])
-        if self.config.runtime.export:
-            for report in of_run.export(model, folder, self._examples, self.quantize):
-                log.info("%s", report)
+        refusal = None
+        try:
+            if self.config.runtime.export:
+                for report in of_run.export(model, folder, self._examples, self.quantize):
+                    log.info("%s", report)
+        except ExportError as error:  # The same weights would be refused again.
+            refusal = error
         folder.update(finished=True)
         shutil.rmtree(self.checkpoints.folder)
+        if refusal:
+            raise ExportError(
+                f"{refusal} The run is otherwise finished: it can predict, and "
+                f"`keras-poe export --model_dir={folder.path}` takes another `--quantize`, or none."
+            ) from refusal
 
     def _examples(self, split: str, most: int | None = None) -> Examples:
         """A model that is trained for other cameras must know them, and keep its promise there."""

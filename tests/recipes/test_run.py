@@ -15,6 +15,7 @@ from PIL import Image
 
 import keras_poe as poe
 from keras_poe.evaluation.predictions import as_frame
+from keras_poe.export import check
 from recipes import cli
 from tests.recipes.photos import GRADES, LEARNS, ROOT, frame_of, read_rows, write_photos
 
@@ -205,6 +206,16 @@ def test_train_makes_what_a_finished_run_lacks(run, trained):
     (run.path / "model.keras").unlink()
     with pytest.raises(poe.UserError, match="cannot be made again"):
         poe.train(trained[1], "level", run.path, settings)
+
+
+def test_a_refused_export_leaves_a_run_that_can_be_used(tmp_path, monkeypatch):
+    table = frame_of(write_photos(tmp_path / "photos"))
+    with monkeypatch.context() as patch, pytest.raises(poe.UserError, match="otherwise finished"):
+        patch.setitem(check.MEAN_TOLERANCES, "float32", -1)
+        poe.train(table, "level", tmp_path / "run", LEARNS | {"runtime.export": True})
+    run = poe.load(tmp_path / "run")
+    assert (run.predict(table)["level"] - table["level"].astype(float)).abs().mean() < 8
+    assert run.export("float16", tmp_path / "m.tflite").precision == "float16"
 
 
 def test_boxes_are_cropped_in_training_and_prediction(tmp_path):
