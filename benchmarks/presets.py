@@ -39,26 +39,27 @@ def errors(setup: Setup) -> list[Row]:
 
 
 def times(setup: Setup) -> list[Row]:
-    """With the first seed. Seconds run from a command's start to the end of its last epoch."""
-    rows = []
-    for title, (case, *_) in _groups():
-        peer = setup.peer_run(peer_for(setup, *case), timed=True)
-        accurate, fast, phone = (result(setup, x, *case) for x in ("accurate", "fast", "phone"))
-        rows.append(
-            title
-            | {
-                "Peer, s": peer["training_seconds"],
-                "`fast`, s": fast["training_seconds"],
-                "Ratio": fast["training_seconds"] / peer["training_seconds"],
-                "Validation MAE: peer": _mean(peer["validation"]),
-                "`fast`": fast["validation"],
-                "`accurate`, s": accurate["training_seconds"],
-                "With its test, report and exports": accurate["seconds"],
-                "`phone`, MB": phone["megabytes"],
-                "ms": phone["milliseconds"],
-            }
-        )
-    return rows
+    """Means over the seeds. Seconds run from a command's start to the end of its last epoch."""
+    return [
+        title | pd.DataFrame([_times(setup, case) for case in cases]).mean().to_dict()
+        for title, cases in _groups()
+    ]
+
+
+def _times(setup: Setup, case: Case) -> Row:
+    peer = setup.peer_run(peer_for(setup, *case), timed=True)
+    accurate, fast, phone = (result(setup, x, *case) for x in ("accurate", "fast", "phone"))
+    return {
+        "Peer, s": peer["training_seconds"],
+        "`fast`, s": fast["training_seconds"],
+        "Ratio": fast["training_seconds"] / peer["training_seconds"],
+        "Validation MAE: peer": _mean(peer["validation"]),
+        "`fast`": fast["validation"],
+        "`accurate`, s": accurate["training_seconds"],
+        "With its test, report and exports": accurate["seconds"],
+        "`phone`, MB": phone["megabytes"],
+        "ms": phone["milliseconds"],
+    }
 
 
 def peer_for(setup: Setup, name: str, examples: int, seed: int) -> PeerRun:
