@@ -141,8 +141,9 @@ def _plain(value: Any) -> Any:
 
 def _parse(text: str, source: str) -> dict[str, Any]:
     try:
-        _check_size(_yaml().compose(text) if len(text) <= _MAX_CHARACTERS else ..., source)
-        parsed = _yaml().load(text) or {}
+        document = _yaml().compose(text) if len(text) <= _MAX_CHARACTERS else ...
+        _check_size(document, source)
+        parsed = (document and _yaml().constructor.construct_document(document)) or {}
     except (YAMLError, RecursionError, TypeError) as error:
         raise UserError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(parsed, dict):
