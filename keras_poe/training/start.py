@@ -30,7 +30,7 @@ def set_first_weights(model: OrdinalRegressor, settings: ModelConfig, data: Prep
                 model.embedding.set_weights(earlier.embedding.get_weights())
             for target in model.targets if data.continues else ():
                 if model.heads[target].method == earlier.heads[target].method:
-                    _carry_head(earlier, model, target, values[target])
+                    carry_head(earlier, model, target, values[target])
         except ValueError as error:
             raise UserError(
                 f"`model.start_from`: the run in {settings.start_from} has another backbone, "
@@ -54,7 +54,7 @@ def set_first_weights(model: OrdinalRegressor, settings: ModelConfig, data: Prep
         start_heads(model, data)
 
 
-def _carry_head(
+def carry_head(
     earlier: OrdinalRegressor, model: OrdinalRegressor, target: str, values: np.ndarray
 ) -> None:
     """Copies a head. On a wider scale, each new logit starts as its nearest old one, made rare."""

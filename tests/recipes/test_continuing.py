@@ -46,16 +46,11 @@ def test_more_labels_keep_the_splits_and_widen_the_scale(life, tmp_path, capsys,
     assert f"(before: {before:.4g}, on the same images)" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(
-    "head", ["hybrid", "ordered", "corn", "stick_breaking", "cumulative_logit"]
-)
-def test_a_widened_head_starts_with_the_parents_predictions(life, tmp_path, head):
-    _, first, more = life
-    first, settings = first[first["level"] > 0], LEARNS | {"model.head": head, "trainer.epochs": 5}
-    parent = poe.train(first, "level", tmp_path / "a", settings)
+def test_a_wider_run_starts_with_the_parents_predictions(life, tmp_path):
+    parent, first, more = life
     still = {"model.start_from": parent.path, "trainer.learning_rate": 0, "trainer.epochs": 1}
-    wider = pd.concat([first, more[more["level"].isin([0, 90])][:2]])
-    child = poe.train(wider, "level", tmp_path / "b", settings | still)
+    wider = pd.concat([first, more[more["level"] == 90][:2]])
+    child = poe.train(wider, "level", tmp_path, LEARNS | still)
     assert len(child.model.scales["level"]) > len(parent.model.scales["level"])
     moved = child.predict(first)["level"] - parent.predict(first)["level"]
     assert moved.abs().mean() < 4

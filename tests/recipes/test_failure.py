@@ -19,6 +19,8 @@ from recipes import cli
 from tests.recipes.forked import fork
 from tests.recipes.photos import train_arguments, write_photos
 
+pytestmark = pytest.mark.usefixtures("without_coverage_curve")
+
 NOISY = "model.objective=expected,model.dropout=0.2,runtime.checkpoint_seconds=0"
 
 
