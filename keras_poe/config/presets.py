@@ -17,8 +17,7 @@ _STUDENT_ONLY = (
 _MAX_ASPECT = 4.0
 _MIN_TRANSFORMER_SIDE = 84  # Smaller images give it too few patches.
 _MANY = 20_000  # Examples.
-_FEW_LEVELS = 20
-_ENOUGH_FOR_A_HEAD = 2_400  # Examples, summed over the epochs.
+_ENOUGH_FOR_A_HEAD, _ENOUGH_FOR_A_LEVEL = 2_400, 120  # Examples, summed over the epochs.
 
 
 class Shape(NamedTuple):
@@ -130,10 +129,10 @@ def _transformer(
 
 
 def _free_heads(config: ExperimentConfig, shape: Shape, epochs: int) -> dict[str, Any]:
-    """A ridge start puts all levels on one line. Given the steps, a few do better on their own."""
+    """A ridge start puts all levels on one line. Given the steps, they do better on their own."""
     epochs = config.trainer.epochs if "trainer.epochs" in config.given else epochs
-    short = config.trainer.minutes or epochs * shape.train < _ENOUGH_FOR_A_HEAD
-    if short or shape.levels > _FEW_LEVELS or config.model.ridge_start:
+    enough = max(_ENOUGH_FOR_A_HEAD, _ENOUGH_FOR_A_LEVEL * shape.levels)
+    if config.trainer.minutes or epochs * shape.train < enough or config.model.ridge_start:
         return {}
     return {"model.ridge_start": False, "trainer.head_rate_factor": 10.0, "trainer.warmup": 0.3}
 

@@ -59,12 +59,12 @@ def test_a_frozen_backbone_keeps_the_augmentation_that_lets_it_be_cached():
     assert applied(model={"frozen": 1}).augment == ExperimentConfig().augment != applied().augment
 
 
-def test_a_few_levels_start_without_ridge_if_there_are_steps_enough_to_learn_them():
+def test_heads_start_without_ridge_if_there_are_steps_enough_to_learn_each_level():
     grades = Shape(300, 480, 640, 5)
-    free = applied(grades)
-    assert (free.model.ridge_start, free.trainer.head_rate_factor) == (False, 10)
+    for free in (applied(grades), applied(Shape(5600, 200, 200, 100))):
+        assert (free.model.ridge_start, free.trainer.head_rate_factor) == (False, 10)
     for config in (
-        applied(grades._replace(levels=21)),
+        applied(grades._replace(levels=23)),
         applied(grades._replace(train=100)),
         applied(grades, preset="fast"),
         applied(grades, trainer={"epochs": 3}),
