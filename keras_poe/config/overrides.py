@@ -141,9 +141,10 @@ def _plain(value: Any) -> Any:
 
 def _parse(text: str, source: str) -> dict[str, Any]:
     try:
-        document = _yaml().compose(text) if len(text) <= _MAX_CHARACTERS else ...
+        yaml = _yaml()  # One for both steps, since it keeps the document's version of YAML.
+        document = yaml.compose(text) if len(text) <= _MAX_CHARACTERS else ...
         _check_size(document, source)
-        parsed = (document and _yaml().constructor.construct_document(document)) or {}
+        parsed = (document and yaml.constructor.construct_document(document)) or {}
     except (YAMLError, RecursionError, TypeError) as error:
         raise UserError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(parsed, dict):
